@@ -13,18 +13,17 @@ from cbedge.codebooks.samples import Samples, split_samples
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.channels.marks import kept_marks
+from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.guard import looks_fft_ordered, sample_size
-from cbedge.runtime.methods import Scheme
 from cbedge.runtime.metrics import rate, sgcs
-from cbedge.runtime.progress import log
+from cbedge.runtime.schemes import METHODS, Scheme
+from cbedge.runtime.support.progress import log
 
-# Each names a module of this package with two functions:
+# Each method has a subpackage of its name here, with two functions:
 #   samples_needed(frame_shape, bits, **options) checks the request before any slow work, and
 #       returns the fewest training samples that will do;
 #   fit(training, validation, bits, rng, **options) returns the scheme and a JSON-able record.
-METHODS = ("gain", "cnn")
 
 
 def design(

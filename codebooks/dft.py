@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbedge.runtime.limits import MAX_SEARCH_BITS
-from cbedge.runtime.methods import GainScheme
+from cbedge.runtime.schemes import GainScheme
 
 
 def dft_beams(antennas: int, count: int) -> np.ndarray:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbedge.runtime.channels import Channels, is_blank
+from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import sample_marks
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import is_blank
 
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_SAMPLES = 1000

@@ -10,8 +10,8 @@ from cbedge.runtime.backends.backend import Backend
 from cbedge.runtime.backends.builds import BuildFile, NotBuiltError
 from cbedge.runtime.backends.gpu.backend import CUBIN, ENGINE, GpuBackend, Target
 from cbedge.runtime.codebook import Codebook, as_codebook
-from cbedge.runtime.files import PathLike
-from cbedge.runtime.progress import log
+from cbedge.runtime.support.files import PathLike
+from cbedge.runtime.support.progress import log
 
 
 def build_engine(codebook: Codebook | PathLike, backend: str = "auto") -> str:

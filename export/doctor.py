@@ -20,7 +20,7 @@ from cbedge.runtime.backends.gpu.prerequisites import (
     import_tensorrt,
     install_driver,
 )
-from cbedge.runtime.files import cache_folder
+from cbedge.runtime.support.files import cache_folder
 
 # The first Jetson Linux release of each JetPack.
 JETPACKS = {

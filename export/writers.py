@@ -1,8 +1,8 @@
 """Parts of a codebook in the formats of other tools, chosen by the output's suffix."""
 
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.files import PathLike, check_output, write_whole
-from cbedge.runtime.tables import checked_suffix, save_tables
+from cbedge.runtime.feedback.containers import checked_suffix, save_tables
+from cbedge.runtime.support.files import PathLike, check_output, write_whole
 
 
 def export_codebook(source: PathLike, output: PathLike) -> None:

@@ -4,8 +4,8 @@ from cbedge.runtime.bs import BS
 from cbedge.runtime.channels import open_channels, read_channels
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
-from cbedge.runtime.live.receiver import Receiver
-from cbedge.runtime.live.sender import Sender
+from cbedge.runtime.link.receiver import Receiver
+from cbedge.runtime.link.sender import Sender
 from cbedge.runtime.metrics import rate, sgcs
 from cbedge.runtime.ue import UE
 

@@ -6,18 +6,20 @@ import zipfile
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import numpy as np
 
-from cbedge.runtime.arrays import DAMAGE, npy_bytes, parse_npy, read_members
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.files import PathLike, write_whole
+from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.limits import MAX_CODEBOOK_BYTES
-from cbedge.runtime.methods import SCHEMES, Scheme
+from cbedge.runtime.schemes import KINDS, Scheme
+from cbedge.runtime.support.arrays import DAMAGE, npy_bytes, parse_npy, read_members
+from cbedge.runtime.support.files import PathLike, write_whole
 
-FORMAT_VERSION = 1
-HEADER, ENCODER, MARKS, FINGERPRINT = "header.json", "encoder.onnx", "marks.npy", "fingerprint"
+FORMAT_VERSION = 2
+HEADER, ENCODER, MARKS = "header.json", "encoder.onnx", "marks.npy"
+FINGERPRINT, CHECKSUM = "fingerprint", "checksum"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Codebook:
     scores: dict[str, float] = field(default_factory=dict)
     # uint64 hashes of some training samples, by which a benchmark knows them again.
     training_marks: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
+    # The scheme and the fingerprint that a file gave, which stands while the BS's tables do.
+    _loaded_as: tuple[Scheme, str] | None = field(default=None, repr=False)
 
     @property
     def bits(self) -> int:
@@ -40,18 +44,26 @@ class Codebook:
         return self.scheme.method
 
     @property
-    def frame_shape(self) -> tuple[int, int]:
-        """(subcarriers, antennas)"""
+    def frame_shape(self) -> FrameShape:
         return self.scheme.frame_shape
 
     @cached_property
     def fingerprint(self) -> str:
-        """SHA-256 of the file's contents, as 64 hex digits."""
-        return _fingerprint(self._members())
+        """What a UE and a BS must have in common: 64 hex digits that name the BS's tables."""
+        if self._loaded_as:
+            scheme, fingerprint = self._loaded_as
+            if scheme is self.scheme or _contract(scheme) == _contract(self.scheme):
+                return fingerprint
+        return _contract(self.scheme)
+
+    @cached_property
+    def build_key(self) -> str:
+        """64 hex digits that name all that a back end is built from."""
+        return _digest({ENCODER: self.encoder_onnx, **_as_bytes(self.scheme, self.scheme.stored())})
 
     def save(self, path: PathLike) -> None:
         members = self._members()
-        members[FINGERPRINT] = _fingerprint(members).encode()
+        members[CHECKSUM] = _digest(members).encode()
         with write_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, content in members.items():
                 # A bare ZipInfo has a fixed date, so one codebook is always the same bytes.
@@ -76,13 +88,14 @@ class Codebook:
         header = {
             "format": FORMAT_VERSION,
             "kind": self.scheme.kind,
-            "sizes": {name: int(value) for name, value in values.items() if name not in tables},
+            "sizes": {name: np.array(values[name]).item() for name in values if name not in tables},
             "design": self.design,
             "scores": self.scores,
         }
         return {
             HEADER: json.dumps(header, indent=1).encode(),
             ENCODER: self.encoder_onnx,
+            FINGERPRINT: self.fingerprint.encode(),
             MARKS: npy_bytes(self.training_marks),
             **{f"tables/{name}.npy": npy_bytes(table) for name, table in tables.items()},
         }
@@ -94,25 +107,27 @@ class Codebook:
             raise _NewerFormatError(
                 f"has format version {header['format']}, and this cbedge reads {FORMAT_VERSION}"
             )
-        fingerprint = members.pop(FINGERPRINT).decode()
-        if fingerprint != _fingerprint(members):
-            raise CbedgeError("its contents do not match its fingerprint")
-        if header["kind"] not in SCHEMES:
+        # In format 1 the fingerprint is also the checksum.
+        fingerprint = members[FINGERPRINT].decode()
+        checksum = members.pop(FINGERPRINT if header["format"] == 1 else CHECKSUM).decode()
+        if checksum != _digest(members) or len(bytes.fromhex(fingerprint)) != 32:
+            raise CbedgeError("its contents do not match its checksum")
+        if header["kind"] not in KINDS:
             raise _NewerFormatError(f"uses the method {header['kind']!r}, which is new")
-        if not all(type(size) is int for size in header["sizes"].values()):
-            raise CbedgeError("its sizes are not integers")
+        kind = KINDS[header["kind"]]
+        types = get_type_hints(kind)
+        if any(type(size) not in (int, types.get(name)) for name, size in header["sizes"].items()):
+            raise CbedgeError("a size is of the wrong type")
         tables: dict[str, Any] = {
             Path(name).stem: parse_npy(content)
             for name, content in members.items()
             if name.startswith("tables/")
         }
-        scheme = SCHEMES[header["kind"]](**header["sizes"], **tables)
+        scheme = kind(**header["sizes"], **tables)
         scores = {name: float(score) for name, score in dict(header["scores"]).items()}
         marks = parse_npy(members[MARKS])
-        codebook = cls(scheme, members[ENCODER], dict(header["design"]), scores, marks)
-        # The stored fingerprint stands, however another NumPy would write the same tables.
-        vars(codebook)["fingerprint"] = fingerprint
-        return codebook
+        design = dict(header["design"])
+        return cls(scheme, members[ENCODER], design, scores, marks, (scheme, fingerprint))
 
 
 def as_codebook(source: Codebook | PathLike) -> Codebook:
@@ -123,7 +138,15 @@ class _NewerFormatError(Exception):
     pass
 
 
-def _fingerprint(members: dict[str, bytes]) -> str:
+def _contract(scheme: Scheme) -> str:
+    return _digest(_as_bytes(scheme, scheme.decoder_tables()))
+
+
+def _as_bytes(scheme: Scheme, values: dict[str, Any]) -> dict[str, bytes]:
+    return {f"{scheme.kind}/{name}": np.asarray(each).tobytes() for name, each in values.items()}
+
+
+def _digest(members: dict[str, bytes]) -> str:
     digest = hashlib.sha256()
     for name, content in sorted(members.items()):
         digest.update(f"{name}\n{len(content)}\n".encode())

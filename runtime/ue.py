@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbedge.runtime.backends import open_backend
-from cbedge.runtime.backends.backend import OUT_OF_RANGE, Stage
-from cbedge.runtime.closing import Closing
+from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.codebook import Codebook, as_codebook
-from cbedge.runtime.cores import frames_per_share, in_parallel
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
-from cbedge.runtime.files import PathLike
-from cbedge.runtime.payload import to_ints, to_rows
+from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.packing import to_rows
+from cbedge.runtime.report import Report, Reports, join
+from cbedge.runtime.support.closing import Closing
+from cbedge.runtime.support.cores import frames_per_share, in_parallel
+from cbedge.runtime.support.files import PathLike
 
 _COMPLEX64 = np.dtype(np.complex64)
 
@@ -30,6 +32,7 @@ class UE(Closing):
         self.bits = self.codebook.bits
         self.frame_shape = self.codebook.frame_shape
         self.backend, self._backend = open_backend(self.codebook, backend)
+        self._widths = self.codebook.scheme.field_widths
         self._lock = threading.Lock()
         self._warm_up()
 
@@ -43,38 +46,45 @@ class UE(Closing):
             self._check(frame, ())
         clean = _as_complex64(frame)
         with self._lock:
-            index = self._backend.encode(clean)
-        return index if index != OUT_OF_RANGE else self._encode_rescaled(frame, "The frame")
+            fields = self._backend.search(clean)
+        if fields[0] == OUT_OF_RANGE:
+            fields = self._search_rescaled(frame, "The frame")
+        return join(fields, self._widths)
+
+    def report(self, frame: ArrayLike) -> Report:
+        return Report(self.encode(frame), self.bits)
 
     def encode_batch(self, frames: ArrayLike) -> np.ndarray:
         """The indices of complex (sample, subcarrier, antenna) frames, one row per sample.
 
         Returns int64 (sample,), or beyond 53 bits uint8 (sample, byte), big-endian.
         """
+        return to_rows(self.report_batch(frames).indices, self.bits)
+
+    def report_batch(self, frames: ArrayLike) -> Reports:
         frames = np.asarray(frames)
         self._check(frames, ("sample",))
         # Longer shares mean fewer hand-overs between threads, but each core needs several.
-        shortest = frames_per_share(self.frame_shape)
+        shortest = frames_per_share(self.frame_shape.nbytes)
         step = min(max(shortest, len(frames) // 16), 4 * shortest)
         parallel = self._backend.parallel_batches
 
-        def encode_share(start: int) -> np.ndarray:
+        def search_share(start: int) -> np.ndarray:
             clean = _as_complex64(frames[start : start + step])
             with nullcontext() if parallel else self._lock:
-                rows, in_range = self._backend.encode_batch(clean)
-            for row in np.flatnonzero(~in_range):
-                index = self._encode_rescaled(frames[start + row], f"Sample {start + row}")
-                rows[row] = to_rows([index], self.bits)[0]
-            return rows
+                fields = self._backend.search_batch(clean)
+            for row in np.flatnonzero(fields[:, 0] == OUT_OF_RANGE):
+                fields[row] = self._search_rescaled(frames[start + row], f"Sample {start + row}")
+            return fields
 
         starts = range(0, len(frames), step)
-        if parallel and len(starts) > 1:
-            return np.concatenate(list(in_parallel(encode_share, starts)))
-        return np.concatenate([to_rows([], self.bits), *map(encode_share, starts)])
+        shares = (in_parallel if parallel and len(starts) > 1 else map)(search_share, starts)
+        none = np.empty((0, len(self._widths)), int)
+        return Reports(np.concatenate([none, *shares]), np.array(self._widths))
 
-    def stages(self) -> dict[str, Stage]:
+    def steps(self) -> dict[str, Step]:
         """The back end's steps by name, for benchmarks. They take clean frames and no lock."""
-        return self._backend.stages()
+        return self._backend.steps()
 
     def close(self) -> None:
         """Free the back end's resources now."""
@@ -89,27 +99,24 @@ class UE(Closing):
             )
         if frames.shape[len(leading_axes) :] != self.frame_shape:
             axes = ", ".join([*leading_axes, "subcarrier", "antenna"])
+            subcarriers, antennas = self.frame_shape
             raise CbedgeError(
-                f"Got shape {frames.shape}, but the codebook is for {self.frame_shape[0]} "
-                f"subcarriers and {self.frame_shape[1]} antennas. Order the axes as ({axes}), "
-                "or design a codebook for this shape."
+                f"Got shape {frames.shape}, but the codebook is for {subcarriers} subcarriers and "
+                f"{antennas} antennas. Order the axes as ({axes}), or design one for this shape."
             )
 
-    def _encode_rescaled(self, frame: np.ndarray, name: str) -> int:
+    def _search_rescaled(self, frame: np.ndarray, name: str) -> list[int]:
         """The slow path, for a frame that float32 cannot handle at its own scale."""
         if not np.isfinite(frame).all():
             raise UnusableFrameError(f"{name} holds NaN or infinity, so it has no index. Skip it.")
-        parts = np.ascontiguousarray(frame, np.complex128).view(np.float64)
-        peak = np.abs(parts).max()
-        if peak == 0:
+        if not frame.any():
             raise UnusableFrameError(f"{name} is all zeros, so it has no index. Skip it.")
-        # A power of two scales exactly.
-        scaled = _as_complex64(np.ldexp(parts, -np.frexp(peak)[1]).view(np.complex128))
+        scaled = at_unit_scale(frame[None])
         with self._lock:
-            index = self._backend.encode(scaled)
-        if index == OUT_OF_RANGE:  # all of its energy is outside the delay window
-            return to_ints(self.codebook.scheme.encode(scaled[None]))[0]
-        return index
+            fields = self._backend.search(scaled[0])
+        if fields[0] == OUT_OF_RANGE:  # all of its energy is outside the delay window
+            return self.codebook.scheme.encode(scaled)[0].tolist()
+        return fields
 
     def _warm_up(self) -> None:
         """Pay for first calls and page faults now, not on the user's first frame."""

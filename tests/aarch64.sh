@@ -16,7 +16,7 @@ if [[ ! -d $root/python ]]; then
         python=3.10 libstdcxx libgomp sysroot_linux-aarch64=2.28
 fi
 if [[ ! -d $root/site ]]; then
-    mapfile -t needed < <(sed -n '/^install_requires/,/^$/s/^ \+//p' setup.cfg)
+    mapfile -t needed < <(sed -n '/^install_requires/,/^$/s/^ \+\([^ #]\)/\1/p' setup.cfg)
     "$python" -m pip install -q --no-compile --target "$root/site" --only-binary=:all: \
         --python-version 3.10 --platform=manylinux{2014,_2_26,_2_27,_2_28}_aarch64 \
         "${needed[@]}" numpy==1.26.4 pytest hypothesis exceptiongroup tomli
@@ -32,4 +32,4 @@ arm_python() {
         -L "$root/python/aarch64-conda-linux-gnu/sysroot" "$root/python/bin/python3.10" "$@"
 }
 arm_python -c 'import numpy, platform; print(platform.machine(), numpy.__version__)'
-arm_python -m pytest -q -p no:cacheprovider tests/test_cpu_backend.py "$@"
+arm_python -m pytest -q -p no:cacheprovider tests/runtime/backends/cpu "$@"

@@ -9,9 +9,15 @@ import numpy as np
 import pytest
 
 from cbedge.runtime import UnusableFrameError
-from cbedge.runtime.methods import TIE
-from cbedge.runtime.payload import to_ints, to_rows
-from tests.synthetic import SCHEME_MAKERS, multipath, noise, synthetic_codebook
+from cbedge.runtime.packing import to_ints
+from cbedge.runtime.schemes import KINDS, TIE
+from tests.synthetic import (
+    OTHER_BITS,
+    as_fields,
+    multipath,
+    noise,
+    synthetic_codebook,
+)
 
 SHAPES = [(1024, 32), (624, 16), (257, 32), (3276, 64), (52, 4), (130, 48), (13, 5), (2, 1)]
 
@@ -20,20 +26,20 @@ def assert_matches_reference(ue, h, indices=None):
     if indices is None:
         indices = [ue.encode(frame) for frame in h]
         assert all(type(index) is int and 0 <= index < 2**ue.bits for index in indices)
-        indices = to_rows(indices, ue.bits)
-    assert ue.codebook.scheme.regret(h, indices).max() <= TIE
+    scheme = ue.codebook.scheme
+    assert scheme.regret(h, as_fields(scheme, indices)).max() <= TIE
 
 
 class BackendSuite:
     frames = 24  # per check; an emulated back end takes fewer
 
-    @pytest.fixture(params=SCHEME_MAKERS)
+    @pytest.fixture(params=KINDS)
     def kind(self, request):
         return request.param
 
     @pytest.fixture
     def ue(self, open_ue, kind):
-        return open_ue(synthetic_codebook(kind, 48, 8, bits=6))
+        return open_ue(synthetic_codebook(kind, 48, 8))
 
     @pytest.fixture
     def h(self):
@@ -41,13 +47,13 @@ class BackendSuite:
 
     @pytest.mark.parametrize("shape", SHAPES, ids=str)
     def test_matches_reference(self, open_ue, kind, shape):
-        ue = open_ue(synthetic_codebook(kind, *shape, bits=7))
+        ue = open_ue(synthetic_codebook(kind, *shape))
         h = multipath(self.frames, *shape, seed=1)
         h[::3] += noise(h[::3].shape) * 1e-5
         h[-1] = noise(shape)
         assert_matches_reference(ue, h)
 
-    @pytest.mark.parametrize("bits", [1, 3, 11])
+    @pytest.mark.parametrize(("kind", "bits"), [(k, n) for k in KINDS for n in OTHER_BITS[k]])
     def test_any_codebook_size(self, open_ue, kind, bits):
         ue = open_ue(synthetic_codebook(kind, 32, 16, bits))
         assert_matches_reference(ue, multipath(self.frames, 32, 16, seed=2))
@@ -71,7 +77,7 @@ class BackendSuite:
     @pytest.mark.parametrize("scale", [1e-200, 1e-25, 1e-9, 1e6, 1e25, 1e200])
     def test_scale_does_not_matter(self, ue, h, scale):
         scaled = h.astype(complex) * scale
-        assert_matches_reference(ue, h, to_rows(map(ue.encode, scaled), ue.bits))
+        assert_matches_reference(ue, h, map(ue.encode, scaled))
         assert_matches_reference(ue, h, ue.encode_batch(scaled))
 
     @pytest.mark.parametrize("residue", [0, 1e-13])
@@ -81,10 +87,9 @@ class BackendSuite:
         assert_matches_reference(ue, h)
 
     def test_a_frame_with_no_energy_in_the_delay_window(self, ue):
-        frame = np.outer((-1.0) ** np.arange(48) * 1j ** np.arange(48), np.ones(8))  # tap 12
         late = np.outer(1j ** np.arange(48), np.ones(8))  # tap 36
-        assert 0 <= ue.encode(late) < 2**ue.bits
-        assert_matches_reference(ue, frame[None])
+        faint_inside = late + 1e-2 * multipath(1, 48, 8)[0] * 1e5
+        assert_matches_reference(ue, np.array([late, faint_inside], np.complex64))
 
     @pytest.mark.parametrize("fault", [np.nan, np.inf, complex(0, -np.inf)])
     def test_a_non_finite_frame_has_no_index(self, ue, h, fault):
@@ -107,7 +112,7 @@ class BackendSuite:
             assert list(pool.map(ue.encode, h)) == expected
 
     def test_two_ues_do_not_disturb_each_other(self, open_ue, kind, ue, h):
-        other = open_ue(synthetic_codebook(kind, 48, 8, bits=5, seed=9))
+        other = open_ue(synthetic_codebook(kind, 48, 8, seed=9))
         for frame in h[:3]:
             assert_matches_reference(ue, frame[None])
             assert_matches_reference(other, frame[None])

@@ -8,6 +8,8 @@ from click.testing import CliRunner
 
 from cbedge.cli.main import main
 
+pytest_plugins = ["tests.gpu.fixtures"]
+
 ROOT = Path(__file__).parent.parent
 # Compiled kernels are kept between runs, but never in the user's own cache.
 os.environ.setdefault("CBEDGE_CACHE", str(ROOT / "build" / "test-cache"))

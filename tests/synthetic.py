@@ -4,11 +4,13 @@ import numpy as np
 
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import Codebook
-from cbedge.runtime.methods import CnnScheme, GainScheme, StagesScheme
-from cbedge.runtime.methods.cnn import cnn1, delay_angle
-from cbedge.runtime.methods.stages import term_places
-from cbedge.runtime.methods.subbands import subband_edges
 from cbedge.runtime.metrics import matched_precoder
+from cbedge.runtime.packing import checked_indices
+from cbedge.runtime.report import split
+from cbedge.runtime.schemes import CnnScheme, GainScheme, StagesScheme
+from cbedge.runtime.schemes.cnn import cnn1, delay_angle
+from cbedge.runtime.schemes.stages import term_places
+from cbedge.runtime.schemes.subbands import subband_edges
 
 
 def noise(shape, seed=0):
@@ -50,21 +52,19 @@ def gain_scheme(subcarriers, antennas, bits, seed=0):
     return GainScheme(subcarriers, antennas, bits, beams)
 
 
-# The shared suite asks every maker for a few bits. Each count stands for one long payload:
-# (field widths, shapes, search paths, subband size).
+# By bits: (field widths, shapes, search paths, subband size).
 STAGES_LAYOUTS = {
-    1: ([12, 1], 16, 2, None),
-    3: ([1, 2, 5, 6, 7, 9], 32, 1, 32),
-    5: ([4, 8, 8, 7], 16, 3, 5),
-    6: ([6, 11, 11, 10, 9, 9], 64, 4, None),
-    7: ([7, 12, 10, 10, 9, 9, 8], 32, 5, None),
-    11: ([9, *[14] * 8], 128, 12, 3),
+    13: ([12, 1], 16, 2, None),
+    27: ([4, 8, 8, 7], 16, 3, 5),
+    30: ([1, 2, 5, 6, 7, 9], 32, 1, 32),
+    56: ([6, 11, 11, 10, 9, 9], 64, 4, None),
+    121: ([9, *[14] * 8], 128, 12, 3),
+    400: ([8, *[14] * 28], 128, 10, None),
 }
 
 
 def stages_scheme(subcarriers, antennas, bits, seed=0):
-    widths, *layout = STAGES_LAYOUTS.get(bits, ([5, *[9] * bits], 32, 4, None))
-    return random_stages(subcarriers, antennas, widths, *layout, seed)
+    return random_stages(subcarriers, antennas, *STAGES_LAYOUTS[bits], seed)
 
 
 def random_stages(subcarriers, antennas, widths, shapes=32, paths=4, subband_size=None, seed=0):
@@ -92,8 +92,16 @@ def random_stages(subcarriers, antennas, widths, shapes=32, paths=4, subband_siz
 
 
 SCHEME_MAKERS = {"cnn": cnn_scheme, "gain": gain_scheme, "stages": stages_scheme}
+USUAL_BITS = {"cnn": 6, "gain": 6, "stages": 56}
+OTHER_BITS = {"cnn": [1, 3, 11], "gain": [1, 3, 11], "stages": [13, 27, 30, 121, 400]}
 
 
-def synthetic_codebook(kind, subcarriers, antennas, bits, seed=0):
-    scheme = SCHEME_MAKERS[kind](subcarriers, antennas, bits, seed)
+def synthetic_codebook(kind, subcarriers, antennas, bits=None, seed=0):
+    scheme = SCHEME_MAKERS[kind](subcarriers, antennas, bits or USUAL_BITS[kind], seed)
     return Codebook(scheme, encoder_onnx(scheme))
+
+
+def as_fields(scheme, indices):
+    """Ints, or what `UE.encode_batch` returns, as (sample, field)."""
+    widths = scheme.field_widths
+    return np.array([split(index, widths) for index in checked_indices(indices, scheme.bits)])

@@ -1,9 +1,12 @@
 import configparser
 import json
+import re
 import subprocess
 import sys
 
+from cbedge.cli.main import main
 from tests.conftest import ROOT
+from tests.test_docs import all_commands
 
 FOLDERS = ["runtime", "export", "codebooks", "benchmarks", "cli"]
 
@@ -16,11 +19,14 @@ def test_setup_lists_every_package():
     assert set(setup["options"]["packages"].split()) == found
 
 
-def test_a_folder_imports_only_from_those_above_it():
-    for rank, folder in enumerate(FOLDERS):
-        for path in (ROOT / folder).rglob("*.py"):
-            source = path.read_text("utf-8")
-            assert not [low for low in FOLDERS[rank + 1 :] if f"from cbedge.{low}" in source], path
+def test_the_core_is_small_and_names_no_option_of_a_command():
+    runtime = ROOT / "runtime"
+    loose = [path for path in runtime.iterdir() if path.is_file()]
+    assert len(loose) <= 12
+    options = {name for each in all_commands(main) for p in each.params for name in p.opts}
+    inner = (path for name in ("schemes", "backends") for path in (runtime / name).rglob("*.py"))
+    for path in [*loose, *inner]:
+        assert not options & set(re.findall(r"--[a-z-]+", path.read_text("utf-8"))), path
 
 
 def imported_by(statement):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.contender import Contender, Reports
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.codebooks.cnn import TrainedNetworks, codeword_table
-from cbedge.codebooks.kmeans import kmeans
-from cbedge.runtime.methods import CnnScheme, Scheme
-from cbedge.runtime.methods.cnn import round_centroids
+from cbedge.codebooks.cnn.kmeans import kmeans
 from cbedge.runtime.metrics import occupied, row_power
+from cbedge.runtime.report import Reports
+from cbedge.runtime.schemes import CnnScheme, Scheme
+from cbedge.runtime.schemes.cnn import round_centroids
 
 _BLOCK = 64
 
@@ -22,7 +23,7 @@ class IdealChoice(Contender):
         indices = np.arange(1 << self.bits)
         self._table = np.empty((scheme.subcarriers, len(indices), scheme.antennas), np.complex64)
         for block in np.split(indices, range(_BLOCK, len(indices), _BLOCK)):
-            self._table[:, block] = scheme.precoders(block).swapaxes(0, 1)
+            self._table[:, block] = scheme.precoders(block[:, None]).swapaxes(0, 1)
 
     def encode(self, h: np.ndarray) -> Reports:
         power = row_power(h)
@@ -34,7 +35,7 @@ class IdealChoice(Contender):
         return Reports(rates.argmax(1)[:, None], self.bits)
 
     def decode(self, reports: Reports) -> np.ndarray:
-        return self._scheme.precoders(reports.fields[:, 0])
+        return self._scheme.precoders(reports.fields)
 
 
 def without_networks(

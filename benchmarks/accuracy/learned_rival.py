@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cbedge.benchmarks.accuracy.contender import Contender
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.codebooks.samples import Split
 from cbedge.runtime.errors import CbedgeError, require_extra
 from cbedge.runtime.limits import check_range

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from cbedge.benchmarks.accuracy.ablations import IdealChoice, without_networks
-from cbedge.benchmarks.accuracy.contender import CodebookContender, Contender
 from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan, describe_csinet
 from cbedge.benchmarks.accuracy.plots import plot_rate
 from cbedge.benchmarks.accuracy.score_tables import LEGEND, score_table, snr_table
 from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI, Conditions, Score, score
 from cbedge.benchmarks.accuracy.survey import check_same_frames, survey
 from cbedge.benchmarks.rivals import SubcarrierDft, WidebandDft
+from cbedge.benchmarks.rivals.contender import CodebookContender, Contender
 from cbedge.codebooks import cnn, gain
 from cbedge.codebooks.samples import Split, split_samples
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import UE, Codebook
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import kept_marks
-from cbedge.runtime.methods import Scheme
-from cbedge.runtime.progress import log
+from cbedge.runtime.schemes import Scheme
+from cbedge.runtime.support.progress import log
 
 FIGURES = "figure4.png", "figure5.png", "figure6.png"
 # The paper's K-means starts from random samples, and its K-means++ is our seeding "paper".

@@ -10,7 +10,7 @@ import numpy as np
 from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI, Conditions, Score
 from cbedge.benchmarks.accuracy.tally import Statistic
 from cbedge.runtime.errors import require_extra
-from cbedge.runtime.files import PathLike, check_output, write_whole
+from cbedge.runtime.support.files import PathLike, check_output, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

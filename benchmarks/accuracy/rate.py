@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.contender import CodebookContender, Contender
 from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan, describe_csinet
 from cbedge.benchmarks.accuracy.multiuser import draw_users
 from cbedge.benchmarks.accuracy.plots import plot_rate, plot_sgcs
@@ -15,12 +14,13 @@ from cbedge.benchmarks.accuracy.score_tables import LEGEND, score_table, snr_tab
 from cbedge.benchmarks.accuracy.scoring import Conditions, Score, score, with_sum_rates
 from cbedge.benchmarks.accuracy.survey import check_same_frames, survey
 from cbedge.benchmarks.rivals import Geometry, Subbands, SubcarrierDft, WidebandDft
+from cbedge.benchmarks.rivals.contender import CodebookContender, Contender
 from cbedge.benchmarks.rivals.standard import standard_rivals
 from cbedge.codebooks.samples import split_samples
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
-from cbedge.runtime.methods.stages import StagesScheme
+from cbedge.runtime.schemes.stages import StagesScheme
 
 PLOTS = SGCS_PLOT, RATE_PLOT, SUM_RATE_PLOT = "sgcs-bits.png", "rate-snr.png", "sum-rate-snr.png"
 

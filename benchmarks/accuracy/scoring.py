@@ -6,20 +6,22 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.benchmarks.accuracy.contender import Contender
 from cbedge.benchmarks.accuracy.multiuser import sum_rate
 from cbedge.benchmarks.accuracy.tally import Statistic, Tally
-from cbedge.runtime.channels import Channels, as_channels, is_blank
+from cbedge.benchmarks.rivals.contender import Contender
+from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import is_blank
 from cbedge.runtime.metrics import matched_precoder, occupied, rate, row_power, sgcs
-from cbedge.runtime.progress import track
+from cbedge.runtime.report import Reports
+from cbedge.runtime.support.progress import track
 
 PERFECT_CSI = "perfect CSI"
 SNR_GRID_DB = range(-20, 31, 5)
 _MOST_DB = 100
 # A batch is bounded both ways, as the rivals' searches take memory per sample and per value.
-_BATCH_SAMPLES, _BATCH_VALUES = 64, 1 << 19
-_POOL_VALUES = 1 << 22
+_BATCH_SAMPLES, _BATCH_BYTES = 64, 4 << 20
+_POOL_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,15 @@ def estimate(h: np.ndarray, snr_db: float, rng: np.random.Generator) -> np.ndarr
     return h + noise * (np.sqrt(variance / 2)[:, None] * used).astype(np.float32)[..., None]
 
 
+def with_errors(reports: Reports, bit_error_rate: float, rng: np.random.Generator) -> Reports:
+    """Flip every bit that is sent, independently."""
+    fields = reports.fields.copy()
+    for bit in range(np.max(reports.widths)):
+        flipped = (rng.random(fields.shape) < bit_error_rate) & (bit < reports.widths)
+        fields ^= flipped.astype(fields.dtype) << bit
+    return replace(reports, fields=fields)
+
+
 def _delivered(
     h: np.ndarray, contenders: Sequence[Contender], conditions: Conditions, batch: int
 ) -> Iterator[tuple[np.ndarray, int]]:
@@ -136,8 +147,8 @@ def _delivered(
         reports = contender.encode(seen)
         if conditions.bit_error_rate:
             rng = np.random.default_rng(error_seed)  # afresh, so that company changes no score
-            reports = reports.with_errors(conditions.bit_error_rate, rng)
-        yield contender.decode(reports), int(reports.lengths.sum())
+            reports = with_errors(reports, conditions.bit_error_rate, rng)
+        yield contender.decode(reports), int(reports.bits.sum())
     yield matched_precoder(h), 0
 
 
@@ -156,7 +167,7 @@ def _drawn_batches(channels: Channels, draws: np.ndarray) -> Iterator[np.ndarray
     """The frames of whole draws, one user after another."""
     users = draws.shape[1]
     step = max(1, _batch_size(channels) // users) * users
-    pool = step * max(1, _POOL_VALUES // (step * channels.shape[1] * channels.shape[2]))
+    pool = step * channels.frame_shape.frames_in(_POOL_BYTES // step)
     for first in track(range(0, draws.size, pool), f"{users} users"):
         # Each `take` is a pass through the file, so it fetches many batches.
         frames = channels.take(draws.ravel()[first : first + pool])
@@ -164,7 +175,7 @@ def _drawn_batches(channels: Channels, draws: np.ndarray) -> Iterator[np.ndarray
 
 
 def _batch_size(channels: Channels) -> int:
-    return max(1, min(_BATCH_SAMPLES, _BATCH_VALUES // (channels.shape[1] * channels.shape[2])))
+    return min(_BATCH_SAMPLES, channels.frame_shape.frames_in(_BATCH_BYTES))
 
 
 def _capacity(snr_db: np.ndarray) -> np.ndarray:

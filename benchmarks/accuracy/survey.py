@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbedge.runtime.channels import Channels, is_blank
+from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import sample_marks
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import is_blank
 
 
 @dataclass(frozen=True)

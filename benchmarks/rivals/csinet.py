@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from cbedge.benchmarks.accuracy.contender import Contender, Reports
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.csinet_front_end import FrontEnd
 from cbedge.benchmarks.rivals.csinet_network import CsiNet, dissimilarity, principal_components
+from cbedge.codebooks.cnn.training import apply, device, repeatable, squared_error, train
 from cbedge.codebooks.samples import Samples, Split
-from cbedge.codebooks.training import apply, device, repeatable, squared_error, train
 from cbedge.runtime.metrics import sgcs
-from cbedge.runtime.progress import log
+from cbedge.runtime.report import Reports
+from cbedge.runtime.support.progress import log
 
 WIDTHS = (1, 2, 3, 4, 6)
 LOSSES = {"MSE": squared_error, "SGCS": dissimilarity}

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbedge.benchmarks.rivals.eigen import leading_eigenvectors
-from cbedge.codebooks.delay_window import choose_window
+from cbedge.codebooks.cnn.delay_window import choose_window
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.channels import as_channels
-from cbedge.runtime.methods.cnn import delay_angle, delay_basis
-from cbedge.runtime.methods.gain import scaled_subcarriers
 from cbedge.runtime.metrics import matched_precoder
+from cbedge.runtime.schemes.cnn import delay_angle, delay_basis
+from cbedge.runtime.schemes.gain import scaled_subcarriers
 
 _WINDOW_SAMPLES = 500
 

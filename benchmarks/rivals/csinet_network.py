@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cbedge.codebooks.networks import Decoder, Encoder, RefineNet, to_image, to_planes
+from cbedge.codebooks.cnn.networks import Decoder, Encoder, RefineNet, to_image, to_planes
 
 _CODE_SPREAD = 0.5  # before tanh, where uniform levels then suit a Gaussian
 

@@ -4,12 +4,13 @@ from functools import reduce
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.contender import Contender, Reports
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.geometry import Geometry
 from cbedge.codebooks.dft import dft_beams
 from cbedge.runtime.limits import MAX_SEARCH_BITS
-from cbedge.runtime.methods import GainScheme
 from cbedge.runtime.metrics import matched_precoder
+from cbedge.runtime.report import Reports
+from cbedge.runtime.schemes import GainScheme
 
 _GAINS_AT_ONCE = 1 << 17
 
@@ -36,10 +37,10 @@ class WidebandDft(Contender):
         self._scheme = GainScheme(*frame_shape, self.bits, beams)
 
     def encode(self, h: np.ndarray) -> Reports:
-        return Reports(self._scheme.encode(h)[:, None], self.bits)
+        return Reports(self._scheme.encode(h), self.bits)
 
     def decode(self, reports: Reports) -> np.ndarray:
-        return self._scheme.precoders(reports.fields[:, 0])
+        return self._scheme.precoders(reports.fields)
 
 
 class SubcarrierDft(Contender):

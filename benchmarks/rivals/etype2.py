@@ -10,10 +10,11 @@ import math
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.contender import Contender, Reports
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.etype2_coefficients import Codes, largest, search, tap_basis
 from cbedge.benchmarks.rivals.geometry import Panel, UndefinedRivalError, field_width
 from cbedge.benchmarks.rivals.subbands import Subbands
+from cbedge.runtime.report import Reports
 
 # paramCombination-r16: (L, p_v, beta) by Table 5.2.2.2.5-1, and the fewest ports it is allowed.
 COMBINATIONS = {

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from cbedge.benchmarks.accuracy.contender import Contender
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.etype2 import COMBINATIONS, EnhancedTypeTwo
 from cbedge.benchmarks.rivals.geometry import Geometry, UndefinedRivalError
 from cbedge.benchmarks.rivals.subbands import Subbands

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbedge.runtime.methods.gain import scaled_subcarriers
-from cbedge.runtime.methods.subbands import subband_edges, subband_rows
+from cbedge.runtime.schemes.gain import scaled_subcarriers
+from cbedge.runtime.schemes.subbands import subband_edges, subband_rows
 
 
 @dataclass(frozen=True, eq=False)

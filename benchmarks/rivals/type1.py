@@ -6,10 +6,11 @@ w = [v_lm ; j^i2 * v_lm] / sqrt(2), by Table 5.2.2.2.1-5. Field widths follow TS
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.benchmarks.accuracy.contender import Contender, Reports
+from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.geometry import Geometry, Panel, field_width
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.runtime.channels import as_channels
+from cbedge.runtime.report import Reports
 
 CO_PHASES = np.array([1, 1j, -1, -1j], np.complex64)
 

@@ -7,14 +7,15 @@ from threadpoolctl import threadpool_limits
 
 from cbedge.benchmarks.speed.library import Pipeline, library_pipeline, untrained_cnn
 from cbedge.benchmarks.speed.machine import describe_machine
-from cbedge.benchmarks.speed.timing import Step, time_in_turns, time_stages
+from cbedge.benchmarks.speed.timing import Step, time_each_step, time_in_turns
 from cbedge.benchmarks.table import format_table
 from cbedge.runtime import UE, CbedgeError
-from cbedge.runtime.channels import Channels, is_blank
-from cbedge.runtime.methods import TIE
-from cbedge.runtime.methods.cnn import MAX_CNN_ANTENNAS
-from cbedge.runtime.payload import to_ints, to_rows
-from cbedge.runtime.progress import log
+from cbedge.runtime.channels import Channels
+from cbedge.runtime.frames import is_blank
+from cbedge.runtime.report import split
+from cbedge.runtime.schemes import TIE, Scheme
+from cbedge.runtime.schemes.cnn import MAX_CNN_ANTENNAS
+from cbedge.runtime.support.progress import log
 
 MOST_FRAME_BYTES = 512 << 20
 PACED_SECONDS = 2
@@ -23,7 +24,7 @@ PAPER_BITS = 11
 
 def load_frames(channels: Channels, count: int) -> np.ndarray:
     """The first frames that are not blank. Many overflow the caches, as live ones would."""
-    count = min(count, MOST_FRAME_BYTES // (8 * channels.shape[1] * channels.shape[2]))
+    count = min(count, channels.frame_shape.frames_in(MOST_FRAME_BYTES))
     frames = channels.read(0, count)
     blank = is_blank(frames)
     if blank.all():
@@ -36,7 +37,7 @@ def load_frames(channels: Channels, count: int) -> np.ndarray:
 def measure_latency(
     ue: UE, frames: np.ndarray, frame_rate: float = 200, libraries: bool = True
 ) -> dict[str, Any]:
-    """Time `ue` back to back, by stage, and paced at `frame_rate` Hz unless that is 0."""
+    """Time `ue` back to back, by step, and paced at `frame_rate` Hz unless that is 0."""
     own = f"cbedge {ue.codebook.method} ({ue.backend})"
     with threadpool_limits(1):
         rivals = _rivals(ue, frames) if libraries else {}
@@ -44,9 +45,9 @@ def measure_latency(
         totals = time_in_turns(contenders, frames)
         paced_frames = frames[: max(1, round(PACED_SECONDS * frame_rate))]
         paced = time_in_turns(contenders, paced_frames, 1 / frame_rate) if frame_rate else {}
-        stages = {own: time_stages(ue.stages(), frames)}
-        stages |= {
-            name: time_stages(rival.stages, frames[:, None]) for name, rival in rivals.items()
+        steps = {own: time_each_step(ue.steps(), frames)}
+        steps |= {
+            name: time_each_step(rival.steps, frames[:, None]) for name, rival in rivals.items()
         }
     return {
         "method": ue.codebook.method,
@@ -55,12 +56,12 @@ def measure_latency(
         "frames": len(frames),
         "frame_rate": frame_rate,
         "machine": describe_machine(),
-        "reference": _agreement(ue, frames),
+        "reference": agreement(ue.encode, ue.codebook.scheme, frames),
         "pipelines": {
             name: {
                 "back_to_back": totals[name],
                 "paced": paced.get(name),
-                "stages": stages[name],
+                "stages": steps[name],
                 "time_over_cbedge": totals[name]["p50_us"] / totals[own]["p50_us"],
             }
             for name in contenders
@@ -74,7 +75,7 @@ def latency_table(figures: dict[str, Any]) -> str:
     rows = []
     for name, pipeline in pipelines.items():
         rows.append(_row(name, pipeline["back_to_back"], own["back_to_back"]))
-        rows += [_row(f"  {stage}", times) for stage, times in pipeline["stages"].items()]
+        rows += [_row(f"  {step}", times) for step, times in pipeline["stages"].items()]
         if pipeline["paced"]:
             label = f"  all, paced at {figures['frame_rate']:g} Hz"
             rows.append(_row(label, pipeline["paced"], own["paced"]))
@@ -108,16 +109,13 @@ def _one_frame(pipeline: Pipeline) -> Step:
     return lambda frame: pipeline.encode_batch(frame[None])[0]
 
 
-def _agreement(ue: UE, frames: np.ndarray) -> dict[str, int]:
-    scheme, same, wrong = ue.codebook.scheme, 0, 0
+def agreement(encode: Step, scheme: Scheme, frames: np.ndarray) -> dict[str, int]:
+    """How many of the indices that `encode` gives are the reference's, tie with it or are wrong."""
+    same = wrong = 0
     for h in np.array_split(frames, -(-len(frames) // 100)):
-        indices = [ue.encode(frame) for frame in h]
-        differs = np.array(
-            [a != b for a, b in zip(indices, to_ints(scheme.encode(h)), strict=True)]
-        )
+        fields = np.array([split(encode(frame), scheme.field_widths) for frame in h])
+        differs = (fields != scheme.encode(h)).any(1)
         same += int((~differs).sum())
         if differs.any():
-            wrong += int(
-                (scheme.regret(h[differs], to_rows(indices, ue.bits)[differs]) > TIE).sum()
-            )
+            wrong += int((scheme.regret(h[differs], fields[differs]) > TIE).sum())
     return {"same": same, "tied": len(frames) - same - wrong, "wrong": wrong}

@@ -1,11 +1,12 @@
 """The pipelines that a user would build from libraries, in float32, as rivals for speed.
 
-Each stage offers every library route that we know. `fastest` picks among them on the machine at
-hand. A stage takes and returns a batch, which is of one frame when latency is measured.
+Each step offers every library route that we know. `fastest` picks among them on the machine at
+hand. A step takes and returns a batch, which is of one frame when latency is measured.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 import scipy.fft
@@ -13,22 +14,22 @@ from scipy.linalg import blas
 
 from cbedge.benchmarks.speed.timing import Step, time_steps
 from cbedge.export.graphs import encoder_onnx
-from cbedge.runtime.errors import require_extra
-from cbedge.runtime.methods import CnnScheme, GainScheme, Scheme
-from cbedge.runtime.methods.cnn import delay_basis, round_centroids, tap_count
-from cbedge.runtime.methods.gain import packed_projectors
-from cbedge.runtime.methods.scheme import split_planes
+from cbedge.runtime.errors import CbedgeError, require_extra
+from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme, StagesScheme
+from cbedge.runtime.schemes.cnn import delay_basis, round_centroids, tap_count
+from cbedge.runtime.schemes.gain import packed_projectors
+from cbedge.runtime.schemes.scheme import split_planes
 
-Routes = list[Mapping[str, Step]]  # for each stage in order, its routes by name
+Routes = list[Mapping[str, Step]]  # for each step in order, its routes by name
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    stages: dict[str, Step]
+    steps: dict[str, Step]
 
     def encode_batch(self, frames: np.ndarray) -> np.ndarray:
-        for stage in self.stages.values():
-            frames = stage(frames)
+        for step in self.steps.values():
+            frames = step(frames)
         return frames
 
 
@@ -37,11 +38,13 @@ def library_pipeline(scheme: Scheme, batches: np.ndarray, threads: int = 1) -> P
     return _fastest(library_routes(scheme, threads, batches.shape[1]), batches)
 
 
+@singledispatch
 def library_routes(scheme: Scheme, threads: int, batch: int) -> Routes:
-    if isinstance(scheme, CnnScheme):
-        return _cnn_routes(scheme, threads, batch)
-    if isinstance(scheme, GainScheme):
-        return _gain_routes(scheme)
+    raise CbedgeError(f"No library pipeline encodes {scheme.kind}. Add --no-libraries.")
+
+
+@library_routes.register
+def _stages_routes(scheme: StagesScheme, threads: int, batch: int) -> Routes:
     # No library has this search, so the rival is the vectorised reference, in float32.
     return [
         {"NumPy covariances": lambda h: scheme.encoder(split_planes(_unit_rows(h)))},
@@ -71,6 +74,7 @@ def _fastest(routes: Routes, batches: np.ndarray) -> Pipeline:
     return Pipeline(chosen)
 
 
+@library_routes.register
 def _cnn_routes(scheme: CnnScheme, threads: int, batch: int) -> Routes:
     require_extra("bench", "The library pipeline", "faiss", "onnxruntime")
     import faiss
@@ -103,8 +107,8 @@ def _cnn_routes(scheme: CnnScheme, threads: int, batch: int) -> Routes:
         },
         {"ONNX Runtime": _onnx_runtime(scheme, threads, batch)},
         {
-            "FAISS flat": lambda z: flat.search(z - origin, 1)[1][:, 0],
-            "NumPy product": lambda z: ((z - origin) @ offsets.T - penalties).argmax(1),
+            "FAISS flat": lambda z: flat.search(z - origin, 1)[1],
+            "NumPy product": lambda z: ((z - origin) @ offsets.T - penalties).argmax(1)[:, None],
         },
     ]
 
@@ -119,7 +123,7 @@ def _onnx_runtime(scheme: Scheme, threads: int, batch: int) -> Step:
             tensor.type.tensor_type.shape.dim[0].dim_param = "sample"
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # Spinning threads would take the cores from the stages on either side.
+    # Spinning threads would take the cores from the steps on either side.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, ["CPUExecutionProvider"]
@@ -133,7 +137,8 @@ def _unit_rows(h: np.ndarray) -> np.ndarray:
     return (parts * (1 / np.sqrt(power))[..., None]).view(np.complex64)
 
 
-def _gain_routes(scheme: GainScheme) -> Routes:
+@library_routes.register
+def _gain_routes(scheme: GainScheme, threads: int, batch: int) -> Routes:
     beams = scheme.beams
 
     def by_gemm(u: np.ndarray) -> np.ndarray:
@@ -150,10 +155,10 @@ def _gain_routes(scheme: GainScheme) -> Routes:
 
     def by_beams(r: np.ndarray) -> np.ndarray:
         steered = (beams @ r.swapaxes(1, 2)).view(np.float32)
-        return np.einsum("nka,ka->nk", steered, beams.view(np.float32)).argmax(1)
+        return np.einsum("nka,ka->nk", steered, beams.view(np.float32)).argmax(1)[:, None]
 
     def by_projectors(r: np.ndarray) -> np.ndarray:
-        return ((r.real + r.imag).reshape(len(r), -1) @ projectors.T).argmax(1)
+        return ((r.real + r.imag).reshape(len(r), -1) @ projectors.T).argmax(1)[:, None]
 
     searches = {"product with the beams": by_beams}
     if scheme.antennas <= 64:  # beyond that the table takes gigabytes, and cannot win

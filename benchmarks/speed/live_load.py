@@ -19,9 +19,8 @@ from cbedge.benchmarks.speed.timing import percentiles
 from cbedge.benchmarks.table import format_table
 from cbedge.runtime import UE, CbedgeError, Codebook, Receiver, Sender
 from cbedge.runtime.feedback import Recorder
-from cbedge.runtime.live.serving import REPORT_COLUMNS, recording_to
-from cbedge.runtime.payload import to_ints
-from cbedge.runtime.progress import log
+from cbedge.runtime.link.serving import REPORT_COLUMNS, recording_to
+from cbedge.runtime.support.progress import log
 
 RAMP_SECONDS = 3
 RAMP_STEP = 1.5
@@ -109,7 +108,7 @@ def _play_ues(
     frame_in: Any,
 ) -> None:
     ue = UE(codebook, "cpu")
-    indices = to_ints(ue.encode_batch(frames))
+    indices = ue.report_batch(frames).indices
     timed, *others = (Sender(codebook, *address, ue_id) for ue_id in range(ues))
     start = time.monotonic()
     for turn in range(len(frame_in)):

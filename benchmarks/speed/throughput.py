@@ -15,9 +15,9 @@ from cbedge.benchmarks.speed.library import library_pipeline
 from cbedge.benchmarks.speed.timing import median_seconds
 from cbedge.benchmarks.table import format_table
 from cbedge.runtime import UE, open_channels
-from cbedge.runtime.cores import usable_cores
 from cbedge.runtime.feedback import Recorder
-from cbedge.runtime.running import run_file
+from cbedge.runtime.link.run_loop import run_file
+from cbedge.runtime.support.cores import usable_cores
 
 _TRIAL_FRAMES = 1024
 _LIBRARY_BATCHES = (32, 256, 1024)

@@ -32,11 +32,11 @@ def time_in_turns(
     return {name: percentiles(np.concatenate(shares)) for name, shares in times.items()}
 
 
-def time_stages(stages: Mapping[str, Step], frames: np.ndarray) -> dict[str, dict[str, float]]:
-    """Each stage's latency, where a stage takes the result of the one before."""
-    steps = list(stages.values())
+def time_each_step(named: Mapping[str, Step], frames: np.ndarray) -> dict[str, dict[str, float]]:
+    """Each step's latency, where a step takes the result of the one before."""
+    steps = list(named.values())
     time_steps(steps, frames[-_WARM_UP_CALLS:])
-    return dict(zip(stages, map(percentiles, time_steps(steps, frames).T), strict=True))
+    return dict(zip(named, map(percentiles, time_steps(steps, frames).T), strict=True))
 
 
 def median_seconds(jobs: Mapping[Name, Callable[[], Any]], repeats: int) -> dict[Name, float]:

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cbedge.benchmarks.speed.latency import agreement
 from cbedge.benchmarks.speed.timing import Step, time_in_turns
 from cbedge.benchmarks.table import format_table
 from cbedge.export import open_ue
 from cbedge.runtime import CbedgeError, Codebook
 from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.errors import BackendUnavailableError, require_extra
-from cbedge.runtime.methods import TIE
-from cbedge.runtime.payload import to_rows
-from cbedge.runtime.progress import log
+from cbedge.runtime.support.progress import log
 
 CHECKED_FRAMES = 100
 
@@ -31,7 +30,7 @@ def measure_on_gpu(codebook: Codebook, frames: np.ndarray) -> dict[str, Any]:
         pipelines = {
             name: {
                 **times[name],
-                "wrong": _wrong(encode, codebook, frames[:CHECKED_FRAMES]),
+                "wrong": agreement(encode, codebook.scheme, frames[:CHECKED_FRAMES])["wrong"],
                 "speed_over": {r: times[r]["p50_us"] / times[name]["p50_us"] for r in rivals},
             }
             for name, encode in (contenders | rivals).items()
@@ -75,8 +74,3 @@ def _torch_contenders(codebook: Codebook) -> dict[str, Step]:
             "'cbedge bench latency' to time cbedge alone."
         )
     return torch_contenders(codebook.scheme, "cuda")
-
-
-def _wrong(encode: Step, codebook: Codebook, frames: np.ndarray) -> int:
-    indices = to_rows(map(encode, frames), codebook.bits)
-    return int((codebook.scheme.regret(frames, indices) > TIE).sum())

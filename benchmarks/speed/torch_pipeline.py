@@ -9,19 +9,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from cbedge.benchmarks.speed.timing import Step
-from cbedge.runtime.methods import CnnScheme, GainScheme, Scheme, StagesScheme
-from cbedge.runtime.methods.cnn import LEAKY_SLOPE, delay_basis
-from cbedge.runtime.methods.fields import join
-from cbedge.runtime.methods.stages import GROUPS, LEAST_POWER, QUARTER_TURNS, STARTS
-from cbedge.runtime.methods.subbands import POWER_STEPS, subband_rows
+from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme
+from cbedge.runtime.schemes.cnn import LEAKY_SLOPE, delay_basis
 
-# A frame on the device to its payload's fields, int64 (field,), with no wait on the host.
+# A frame on the device to its index, int64 (1,), with no wait on the host.
 Encoder = Callable[[Tensor], Tensor]
 
 
 @singledispatch
-def torch_encoder(scheme: Scheme, device: str) -> Encoder:
-    raise NotImplementedError(scheme.kind)
+def torch_encoder(scheme: Scheme, device: str) -> Encoder | None:
+    """None for a kind that nobody would write in torch."""
+    return None
 
 
 @torch_encoder.register
@@ -53,62 +51,12 @@ def _gain(scheme: GainScheme, device: str) -> Encoder:
     return encode
 
 
-@torch_encoder.register
-def _stages(scheme: StagesScheme, device: str) -> Encoder:
-    """Line for line `StagesScheme.search`, for one frame."""
-    rows, inside = subband_rows(scheme.edges)
-    by_subband, mask = torch.from_numpy(rows).long().to(device), _table(inside[..., None], device)
-    beams, carriers, unturned, shapes, all_ramps, all_amplitudes, quarter_turns = (
-        _table(table, device)
-        for table in (
-            *(scheme.beams, scheme.carriers, scheme.unturned_beams, scheme.shapes),
-            *(scheme.ramps, scheme.amplitudes, QUARTER_TURNS),
-        )
-    )
-    on_shapes, one_hot = shapes.mH.resolve_conj(), _table(np.eye(scheme.antennas) + 0j, device)
-    starts = min(STARTS, scheme.paths, len(beams))
-
-    def best_fit(e: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        power = torch.linalg.vecdot(x, x).real.clamp_min(LEAST_POWER)[..., None]
-        fit = torch.linalg.vecdot(x, e)[..., None] / power
-        return fit, power, (fit.abs().square() * power).sum((1, 2))
-
-    def encode(h: Tensor) -> Tensor:
-        unit = functional.normalize(h, dim=1, eps=1e-18)[by_subband] * mask
-        covariance = unit.mH @ unit
-        e = one_hot[covariance.diagonal(0, 1, 2).real.argmax(1)]
-        for _ in range(POWER_STEPS):
-            product = (covariance @ e[..., None])[..., 0]
-            e = product * torch.linalg.vecdot(e, product).real.clamp_min(1e-30).rsqrt()[:, None]
-        first = (e.conj() @ beams.T).abs().square().sum(0).topk(starts).indices
-        fields, e = first[:, None], e * carriers[first, None].conj()
-        x = unturned[first, None].expand_as(e)
-        for ramps, amplitudes in zip(all_ramps, all_amplitudes, strict=True):
-            fit, power, gains = best_fit(e, x)
-            slopes = ramps.conj() @ ((fit.conj() * (e - fit * x)) @ on_shapes)
-            curvature = (fit.abs().square() - (e @ on_shapes).abs().square() / power).sum(1, True)
-            along = torch.view_as_real(slopes).abs().amax(3)
-            rises = amplitudes * (2 * along - amplitudes * curvature)
-            offers, row = rises.reshape(len(e), -1, GROUPS).max(1)
-            chosen = (gains[:, None] + offers.clamp_min(0)).flatten().topk(scheme.paths).indices
-            parent, group = chosen // GROUPS, chosen % GROUPS
-            place = (row[parent, group] * GROUPS + group) * (offers[parent, group] > 0)
-            d, j = place // len(shapes), place % len(shapes)
-            turn = (slopes[parent, d, j][:, None] * quarter_turns.conj()).real.argmax(1)
-            weights = (amplitudes[d, j] * quarter_turns[turn])[:, None] * ramps[d]
-            e, x = e[parent], x[parent] + weights[..., None] * shapes[j, None]
-            word = (4 * place + turn) * (place > 0)
-            fields = torch.cat([fields[parent], word[:, None]], 1)
-        return fields[best_fit(e, x)[2].argmax(0, keepdim=True)][0]
-
-    return encode
-
-
 def torch_contenders(scheme: Scheme, device: str) -> dict[str, Step]:
     """NumPy frame in to index out: eager, and on a GPU also replayed as a CUDA graph."""
     torch.backends.cudnn.allow_tf32 = False  # it would change indices
     encode = torch_encoder(scheme, device)
-    widths = scheme.widths.tolist() if isinstance(scheme, StagesScheme) else [scheme.bits]
+    if encode is None:
+        return {}
     staged = torch.ones(scheme.frame_shape, dtype=torch.complex64, pin_memory=device == "cuda")
     staged_array, h = staged.numpy(), staged.to(device, copy=True)
 
@@ -116,7 +64,7 @@ def torch_contenders(scheme: Scheme, device: str) -> dict[str, Step]:
         def step(frame: np.ndarray) -> int:
             np.copyto(staged_array, frame)
             h.copy_(staged, non_blocking=True)
-            return join(run().tolist(), widths)
+            return int(run())
 
         return step
 
@@ -136,11 +84,11 @@ def _as_graph(encode: Encoder, h: Tensor) -> Callable[[], Tensor]:
     torch.cuda.current_stream().wait_stream(stream)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        fields = encode(h)
+        index = encode(h)
 
     def replay() -> Tensor:
         graph.replay()
-        return fields
+        return index
 
     return replay
 

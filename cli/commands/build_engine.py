@@ -17,6 +17,6 @@ def command(codebook: Path, backend: str) -> None:
     in the cache folder, which CBEDGE_CACHE can move. Run it on the machine that will encode.
     """
     from cbedge.export import build_engine
-    from cbedge.runtime.files import cache_folder
+    from cbedge.runtime.support.files import cache_folder
 
     click.echo(f"Built the {build_engine(codebook, backend)} back end in {cache_folder()}.")

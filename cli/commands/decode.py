@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cbedge.cli.report import json_option, report
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("decode", epilog="Example: cbedge decode site.cbk feedback.npz -o precoders.npy")
@@ -16,7 +16,7 @@ def command(codebook: Path, feedback: Path, output: Path, as_json: bool) -> None
     """Turn FEEDBACK into precoders, (sample, subcarrier, antenna): the BS side."""
     from cbedge.runtime import BS
     from cbedge.runtime.feedback import read_feedback, write_precoders
-    from cbedge.runtime.files import check_output
+    from cbedge.runtime.support.files import check_output
 
     check_output(output, codebook, feedback)
     bs = BS(codebook)
@@ -27,4 +27,4 @@ def command(codebook: Path, feedback: Path, output: Path, as_json: bool) -> None
     text = f"Wrote {output}: complex64 {shape} as (sample, subcarrier, antenna)."
     if invalid:
         text += f" {invalid} rows had no index, and are zeros."
-    report({"shape": shape, "invalid_rows": invalid}, text, as_json)
+    show({"shape": shape, "invalid_rows": invalid}, text, as_json)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.report import json_option, report
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("demo", epilog="Example: cbedge demo --scenario munich")
@@ -21,7 +21,7 @@ def command(
     folder: Path, scenario: str, samples: int, bits: int, backend: str, as_json: bool
 ) -> None:
     """Generate, design, build, run and decode, then compare rate and latency."""
-    from cbedge.benchmarks.demo import demo_table, run_demo
+    from cbedge.cli.demo import demo_table, run_demo
 
     figures = run_demo(folder, scenario, samples, bits, backend)
-    report(figures, demo_table(figures), as_json)
+    show(figures, demo_table(figures), as_json)

@@ -1,12 +1,25 @@
 """cbedge design"""
 
+from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
+
+
+class _Methods(click.Choice):
+    """Looked up when first needed, so that other commands start without NumPy."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = True
+
+    @cached_property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return import_module("cbedge.runtime.schemes").METHODS
 
 
 @click.command("design", epilog="Example: cbedge design train.npy --bits 10 -o site.cbk")
@@ -15,7 +28,7 @@ from cbedge.cli.report import json_option, report
 @click.option("-o", "--output", type=Path, required=True, help="The .cbk file to write.")
 @click.option(
     "--method",
-    type=click.Choice(["gain", "cnn"]),
+    type=_Methods(),
     default="gain",
     help="gain clusters on beamforming gain. cnn is the published method, and needs torch.",
 )
@@ -49,7 +62,7 @@ def command(
 ) -> None:
     """Design a codebook from a site's CHANNELS, and score it on samples that it keeps back."""
     from cbedge.codebooks import design
-    from cbedge.runtime.files import check_output
+    from cbedge.runtime.support.files import check_output
 
     check_output(output, *channels)
     if output.exists() and output.suffix.lower() != ".cbk":
@@ -66,4 +79,4 @@ def command(
         f"rate at 10 dB {scores['rate']:.2f} bit/s/Hz (wideband DFT {scores['dft_rate']:.2f})."
     )
     figures = {"fingerprint": codebook.fingerprint, "scores": scores, "design": codebook.design}
-    report({"method": method, "bits": bits, **figures}, text, as_json)
+    show({"method": method, "bits": bits, **figures}, text, as_json)

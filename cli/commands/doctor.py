@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import click
 
-from cbedge.cli.report import json_option, report
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("doctor", epilog="Example: cbedge doctor")
@@ -28,7 +28,7 @@ def command(as_json: bool) -> None:
             lines.append(f"{'':<11}Run: {finding.remedy}")
     lines.append(f"{'Back ends':<11}{', '.join(ready)}")
     figures = {"findings": [asdict(finding) for finding in findings], "backends": ready}
-    report(figures, "\n".join(lines), as_json)
+    show(figures, "\n".join(lines), as_json)
     if stopped and is_jetson():
         names = " or ".join(name for name in GPU_BACKENDS if name in stopped)
         raise click.ClickException(f"This Jetson cannot run {names}. Use the commands above.")

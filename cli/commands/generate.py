@@ -28,7 +28,7 @@ def command(
     the TR 38.901 models umi, uma, and cdl-a to cdl-e.
     """
     from cbedge.codebooks.scenarios import generate
-    from cbedge.runtime.tables import checked_suffix
+    from cbedge.runtime.feedback.containers import checked_suffix
 
     checked_suffix(output, [".npy"])
     shape = generate(scenario, output, split, count, subcarriers, antennas, seed)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("inspect", epilog="Example: cbedge inspect channels.mat -o profile.png")
@@ -16,8 +16,8 @@ from cbedge.cli.report import json_option, report
 @json_option
 def command(files: tuple[Path, ...], output: Path | None, as_json: bool, **reading: Any) -> None:
     """Show what channel FILES, or one codebook, hold."""
-    from cbedge.benchmarks.inspection import inspect_channels, inspect_codebook, is_codebook
-    from cbedge.benchmarks.inspection.findings import check_image
+    from cbedge.codebooks.inspection import inspect_channels, inspect_codebook, is_codebook
+    from cbedge.codebooks.inspection.findings import check_image
     from cbedge.runtime import Codebook
 
     if output:
@@ -28,7 +28,7 @@ def command(files: tuple[Path, ...], output: Path | None, as_json: bool, **readi
         raise click.UsageError("Inspect a codebook alone, with no options for channel files.")
     else:
         findings = inspect_codebook(Codebook.load(files[0]))
-    report(findings.figures, findings.text(), as_json)
+    show(findings.figures, findings.text(), as_json)
     if output:
         if findings.picture is None:
             raise click.ClickException("Every sample is blank, so there is no picture to save.")

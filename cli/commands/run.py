@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option
 
 if TYPE_CHECKING:
     from cbedge.runtime import UE
-    from cbedge.runtime.live.raw_frames import RawFrames
+    from cbedge.runtime.link.raw_frames import RawFrames
 
 SENT_FILE_RATE = 1000
 
@@ -67,10 +67,11 @@ def command(
     or --json, the indices go to standard output and the summary to standard error.
     """
     from cbedge.export import open_ue
-    from cbedge.runtime import Codebook, Sender, running, sinks
+    from cbedge.runtime import Codebook, Sender
     from cbedge.runtime.feedback import Recorder
-    from cbedge.runtime.files import check_output
-    from cbedge.runtime.live.stopping import stop_on_signals
+    from cbedge.runtime.link import run_loop, sinks
+    from cbedge.runtime.link.stopping import stop_on_signals
+    from cbedge.runtime.support.files import check_output
 
     loaded = Codebook.load(codebook)
     live = len(channels) == 1 and (str(channels[0]) == "-" or channels[0].is_fifo())
@@ -81,7 +82,7 @@ def command(
 
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals()) if live else None
-        outputs: list[running.Sink] = [sinks.Pacer(frame_rate)] if frame_rate else []
+        outputs: list[run_loop.Sink] = [sinks.Pacer(frame_rate)] if frame_rate else []
         if send:
             transmitter = sinks.Transmitter(stack.enter_context(Sender(loaded, *send, ue_id)))
             outputs.append(transmitter)
@@ -89,14 +90,14 @@ def command(
             check_output(output, codebook, *channels)
             outputs.append(stack.enter_context(Recorder(output, loaded, live=live)))
         if printing:
-            outputs.append(sinks.Printer(loaded.bits))
+            outputs.append(sinks.Printer())
         ue = stack.enter_context(open_ue(loaded, backend))
         click.echo(f"Back end: {ue.backend}.", err=True)
         if files is not None:
-            summary, cut_bytes = running.run_file(ue, files, outputs, check), 0
+            summary, cut_bytes = run_loop.run_file(ue, files, outputs, check), 0
         else:
             frames = _open_stream(channels[0], ue, reading, stop, stack)
-            summary = running.run_live(ue, frames, frames.layout, outputs, check)
+            summary = run_loop.run_live(ue, frames, frames.layout, outputs, check)
             cut_bytes = frames.cut_bytes
 
     figures = {
@@ -125,7 +126,7 @@ def _open_stream(
     source: Path, ue: "UE", reading: dict[str, Any], stop: Any, stack: ExitStack
 ) -> "RawFrames":
     from cbedge.runtime.channels import Layout, parse_axes
-    from cbedge.runtime.live.raw_frames import PLAIN, RawFrames
+    from cbedge.runtime.link.raw_frames import PLAIN, RawFrames
 
     if str(source) == "-":
         descriptor = sys.stdin.fileno()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from cbedge.cli.report import json_option, report
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("serve", epilog="Example: cbedge serve site.cbk --port 5600 --latest latest.mat")
@@ -33,9 +33,9 @@ def command(
 ) -> None:
     """Receive live reports from 'cbedge run --send' until Ctrl-C or SIGTERM: the BS side."""
     from cbedge.runtime import Codebook
-    from cbedge.runtime.files import check_output
-    from cbedge.runtime.live.serving import serve
-    from cbedge.runtime.live.stopping import stop_on_signals
+    from cbedge.runtime.link.serving import serve
+    from cbedge.runtime.link.stopping import stop_on_signals
+    from cbedge.runtime.support.files import check_output
 
     if output:
         check_output(output, codebook)
@@ -44,4 +44,4 @@ def command(
     with stop_on_signals() as stop:
         counts = serve(Codebook.load(codebook), port, host, output, latest, interval, stop)
     text = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
-    report(counts, f"{text}.", as_json)
+    show(counts, f"{text}.", as_json)

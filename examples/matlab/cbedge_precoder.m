@@ -25,6 +25,8 @@ switch tables.kind
         w = conj(exp(-2j * pi * turns / tables.subcarriers) * double(taps));
     case 'stages'
         w = sum_of_stages(tables, split_fields(index, tables.bits, double(tables.widths)));
+    otherwise
+        error('cbedge:kind', 'This function cannot expand the kind %s.', tables.kind);
 end
 w = w ./ sqrt(sum(abs(w) .^ 2, 2));
 end

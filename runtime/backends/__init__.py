@@ -11,7 +11,7 @@ from cbedge.runtime.backends.gpu.board import is_jetson
 from cbedge.runtime.backends.gpu.prerequisites import NoGpuError
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import BackendUnavailableError, CbedgeError
-from cbedge.runtime.progress import log
+from cbedge.runtime.support.progress import log
 
 GPU_BACKENDS = ("tensorrt", "cuda")
 BACKENDS = (*GPU_BACKENDS, "cpu", "reference")

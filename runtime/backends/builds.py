@@ -1,16 +1,16 @@
-"""Where a checked build is kept, and what it is tied to."""
+"""Where a checked build is kept, and the conditions under which it holds."""
 
 import json
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from cbedge.runtime.arrays import DAMAGE
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import BackendUnavailableError, CbedgeError
-from cbedge.runtime.files import cache_folder, write_whole
+from cbedge.runtime.support.arrays import DAMAGE
+from cbedge.runtime.support.files import cache_folder, write_whole
 
-TIES = "ties.json"
+CONDITIONS = "ties.json"
 
 
 class GapError(BackendUnavailableError):
@@ -34,11 +34,11 @@ class BuildFile:
 
     codebook: Codebook
     backend: str
-    ties: dict[str, str]  # all else that the build is valid for, such as the GPU
+    conditions: dict[str, str]  # all else that the build is valid for, such as the GPU
 
     @property
     def path(self) -> Path:
-        return cache_folder() / "builds" / f"{self.codebook.fingerprint}.{self.backend}.zip"
+        return cache_folder() / "builds" / f"{self.codebook.build_key}.{self.backend}.zip"
 
     def make_folder(self) -> None:
         try:
@@ -51,7 +51,7 @@ class BuildFile:
 
     def save(self, parts: dict[str, bytes]) -> None:
         with write_whole(self.path) as file, zipfile.ZipFile(file, "w") as archive:
-            archive.writestr(TIES, json.dumps(self._all_ties))
+            archive.writestr(CONDITIONS, json.dumps(self._all_conditions))
             for name, content in parts.items():
                 archive.writestr(name, content)
 
@@ -61,18 +61,18 @@ class BuildFile:
         try:
             with zipfile.ZipFile(self.path) as archive:
                 parts = {name: archive.read(name) for name in archive.namelist()}
-            kept = dict(json.loads(parts.pop(TIES)))
+            kept = dict(json.loads(parts.pop(CONDITIONS)))
         except DAMAGE as error:
             raise self.not_built(f"has an unreadable build ({error})") from error
-        for name, value in self._all_ties.items():
+        for name, value in self._all_conditions.items():
             if kept.get(name) != value:
                 raise self.not_built(f"was built for {name} {kept.get(name)}, not {value}")
         return parts
 
     def not_built(self, state: str) -> NotBuiltError:
-        command = f"cbedge build-engine CODEBOOK --backend {self.backend}"
+        command = f"cbedge build-engine, or in Python build_engine(codebook, {self.backend!r})"
         return NotBuiltError(f"The {self.backend} back end {state}", command)
 
     @property
-    def _all_ties(self) -> dict[str, str]:
-        return {"codebook": self.codebook.fingerprint, **self.ties}
+    def _all_conditions(self) -> dict[str, str]:
+        return {"codebook": self.codebook.build_key, **self.conditions}

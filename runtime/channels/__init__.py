@@ -1,6 +1,6 @@
 """Channel files, read as complex (sample, subcarrier, antenna)."""
 
-from cbedge.runtime.channels.channels import Channels, as_channels, is_blank
+from cbedge.runtime.channels.channels import Channels, as_channels
 from cbedge.runtime.channels.layout import Layout, parse_axes
 from cbedge.runtime.channels.opening import open_channels, read_channels
 
@@ -8,7 +8,6 @@ __all__ = [
     "Channels",
     "Layout",
     "as_channels",
-    "is_blank",
     "open_channels",
     "parse_axes",
     "read_channels",

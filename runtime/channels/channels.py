@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from cbedge.runtime.channels.layout import Layout
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import FrameShape, at_unit_scale
 from cbedge.runtime.limits import check_frame_shape
-from cbedge.runtime.progress import track
+from cbedge.runtime.support.progress import track
 
 CHUNK_BYTES = 8 << 20
 # Below this peak, float32 starts to lose a frame's weaker values.
@@ -36,8 +37,8 @@ class Channels(ABC):
         return self.shape[0]
 
     @property
-    def frame_shape(self) -> tuple[int, int]:
-        return self.shape[1:]
+    def frame_shape(self) -> FrameShape:
+        return FrameShape(*self.shape[1:])
 
     @property
     def parallel_reads(self) -> bool:
@@ -69,7 +70,7 @@ class Channels(ABC):
         for row in np.flatnonzero(doubtful).tolist():
             if not np.isfinite(source[row]).all():
                 raise self.not_finite(start + row)
-            frames[row] = _at_unit_scale(source[row])
+            frames[row] = at_unit_scale(source[row, None])
         return frames
 
     def take(self, samples: np.ndarray) -> np.ndarray:
@@ -81,7 +82,7 @@ class Channels(ABC):
 
     def chunks(self, description: str, samples: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """All samples, or the ascending `samples`, a few megabytes at a time, with progress."""
-        step = max(1, CHUNK_BYTES // (8 * self.shape[1] * self.shape[2]))
+        step = self.frame_shape.frames_in(CHUNK_BYTES)
         for start in track(range(0, len(self), step), description):
             if samples is None:
                 yield self.read(start, start + step)
@@ -119,18 +120,3 @@ class ArrayChannels(Channels):
 
 def as_channels(source: Channels | ArrayLike) -> Channels:
     return source if isinstance(source, Channels) else ArrayChannels(np.asarray(source))
-
-
-def is_blank(frames: np.ndarray) -> np.ndarray:
-    """Which of (sample, subcarrier, antenna) frames are all zeros."""
-    # One subcarrier clears nearly all.
-    blank = np.asarray(~frames[:, frames.shape[1] // 3].any(axis=1))
-    blank[blank] = ~frames[blank].any(axis=(1, 2))
-    return blank
-
-
-def _at_unit_scale(frame: np.ndarray) -> np.ndarray:
-    """Scale by a power of two a frame that complex64 cannot hold. No method depends on scale."""
-    parts = np.stack([frame.real, frame.imag])
-    real, imaginary = np.ldexp(parts, -np.frexp(np.abs(parts).max())[1])
-    return real + 1j * imaginary

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cbedge.runtime.arrays import DAMAGE
 from cbedge.runtime.channels.mat5 import BYTE_ORDERS, HEADER_BYTES, mat5_variables
 from cbedge.runtime.channels.numpy_files import npy_variables, npz_variables
 from cbedge.runtime.channels.variables import Variable
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.support.arrays import DAMAGE
 
 
 def list_variables(path: Path) -> list[Variable]:

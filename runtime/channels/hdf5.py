@@ -21,7 +21,7 @@ from cbedge.runtime.channels.stored import (
 )
 from cbedge.runtime.channels.variables import Variable, array_variable
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.progress import track
+from cbedge.runtime.support.progress import track
 
 _ELSEWHERE = "stored in other files, which cbedge does not follow"
 

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from cbedge.runtime.arrays import read_npy_header
 from cbedge.runtime.channels.stored import (
     MOST_COMPRESSION,
     Raw,
@@ -17,6 +16,7 @@ from cbedge.runtime.channels.stored import (
     scratch_file,
 )
 from cbedge.runtime.channels.variables import Variable, array_variable
+from cbedge.runtime.support.arrays import read_npy_header
 
 _PIECE_BYTES = 1 << 20
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field

@@ -16,8 +16,8 @@ from cbedge.runtime.channels.request import Request
 from cbedge.runtime.channels.streams import FileChannels, JoinedChannels
 from cbedge.runtime.channels.variables import choose_variable
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.files import PathLike
 from cbedge.runtime.limits import MAX_ANTENNAS, MAX_SUBCARRIERS, check_range
+from cbedge.runtime.support.files import PathLike
 
 
 def open_channels(

@@ -30,7 +30,7 @@ class FileChannels(Channels):
         self.reading = f"{self.source} as {layout.describe()}: {self.sizes}"
 
         stored_bytes = math.prod(stored.shape) * stored.dtype.itemsize // len(self)
-        frame_bytes = max(stored_bytes, 8 * math.prod(self.frame_shape))
+        frame_bytes = max(stored_bytes, self.frame_shape.nbytes)
         most_frames = max(1, BLOCK_BYTES // frame_bytes)
         depths = range(1, len(self._axes) + 1)
         self._depth = next((n for n in depths if math.prod(self._lengths[n:]) <= most_frames), 0)

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.files import PathLike, write_whole
-from cbedge.runtime.payload import index_text, to_ints
+from cbedge.runtime.packing import index_text, to_ints
+from cbedge.runtime.support.files import PathLike, write_whole
 
 FINGERPRINT_DIGITS = 16
 _ROWS_AT_ONCE = 10_000

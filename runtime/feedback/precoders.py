@@ -8,14 +8,14 @@ from typing import IO
 
 import numpy as np
 
-from cbedge.runtime.arrays import write_npy
 from cbedge.runtime.bs import BS
 from cbedge.runtime.channels.stored import Raw
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.feedback.reading import Feedback
-from cbedge.runtime.files import PathLike, check_space, write_whole
-from cbedge.runtime.progress import track
-from cbedge.runtime.tables import checked_suffix, write_mat, write_npz
+from cbedge.runtime.feedback.containers import checked_suffix, write_mat, write_npz
+from cbedge.runtime.feedback.loader import Feedback
+from cbedge.runtime.support.arrays import write_npy
+from cbedge.runtime.support.files import PathLike, check_space, write_whole
+from cbedge.runtime.support.progress import track
 
 SUFFIXES = (".npy", ".npz", ".mat")
 MAX_MAT_BYTES = (1 << 31) - 1024
@@ -28,7 +28,7 @@ def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
     """
     suffix = checked_suffix(path, SUFFIXES)
     shape = (len(feedback.valid), *bs.frame_shape)
-    size = 8 * math.prod(shape)
+    size = shape[0] * bs.frame_shape.nbytes
     if suffix == ".mat" and size > MAX_MAT_BYTES:
         raise CbedgeError(
             f"The precoders take {size / 1e9:.1f} GB, and a .mat variable holds 2 GB. Write .npy, "
@@ -49,7 +49,7 @@ def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
 
 
 def _decode(bs: BS, feedback: Feedback, chunk_bytes: int) -> Iterator[np.ndarray]:
-    step = max(1, chunk_bytes // (8 * math.prod(bs.frame_shape)))
+    step = bs.frame_shape.frames_in(chunk_bytes)
     for start in track(range(0, len(feedback.valid), step), "Decoding"):
         precoders = bs.precoder_batch(feedback.index[start : start + step])
         precoders[~feedback.valid[start : start + step]] = 0

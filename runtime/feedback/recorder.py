@@ -11,11 +11,12 @@ import numpy as np
 
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import MisreadError
+from cbedge.runtime.feedback.containers import checked_suffix, save_tables
 from cbedge.runtime.feedback.csv_format import write_csv
-from cbedge.runtime.files import PathLike, check_output
-from cbedge.runtime.payload import MAX_INTEGER_BITS, payload_bytes
-from cbedge.runtime.progress import log
-from cbedge.runtime.tables import checked_suffix, save_tables
+from cbedge.runtime.packing import MAX_INTEGER_BITS, payload_bytes
+from cbedge.runtime.report import Report
+from cbedge.runtime.support.files import PathLike, check_output
+from cbedge.runtime.support.progress import log
 
 SUFFIXES = (".npz", ".mat", ".csv")
 
@@ -46,10 +47,11 @@ class Recorder:
         # Beside the output, since the usual temporary folder may be in memory.
         self._spool = tempfile.TemporaryFile(dir=Path(path).resolve().parent)  # noqa: SIM115
 
-    def add(self, index: int | None, *more: float) -> None:
-        """One row. None marks a frame that has no index."""
-        value = (index or 0).to_bytes(self._width, "big") if self._width else index or 0
-        self._spool.write(self._pack(value, index is not None, *more))
+    def add(self, report: Report | None, *more: float) -> None:
+        """One row. None marks a frame that has no report."""
+        index = report.index if report else 0
+        value = index.to_bytes(self._width, "big") if self._width else index
+        self._spool.write(self._pack(value, report is not None, *more))
 
     def __enter__(self) -> "Recorder":
         return self

@@ -23,12 +23,12 @@ def gpu(backend):
 class TestHardware(BackendSuite):
     @pytest.mark.parametrize("shape", [(257, 32), (13, 5)], ids=str)
     def test_a_few_frames(self, open_ue, kind, shape):
-        ue = open_ue(synthetic_codebook(kind, *shape, bits=7))
+        ue = open_ue(synthetic_codebook(kind, *shape))
         h = multipath(3, *shape)
         assert_matches_reference(ue, h, ue.encode_batch(h))
 
     def test_many_frames_race_to_the_same_indices(self, open_ue, kind):
-        ue = open_ue(synthetic_codebook(kind, 1024, 32, bits=11))
+        ue = open_ue(synthetic_codebook(kind, 1024, 32, 121 if kind == "stages" else 11))
         h = multipath(100, 1024, 32)
         indices = ue.encode_batch(h)
         assert_matches_reference(ue, h, indices)

@@ -14,7 +14,7 @@ import numpy as np
 from cbedge.export.compilers import compile_cubin
 from cbedge.runtime import Codebook, open_channels
 from cbedge.runtime.backends.gpu.backend import CUBIN, GpuBackend, Target
-from cbedge.runtime.methods import TIE
+from cbedge.runtime.schemes import TIE
 from tests.gpu.emulation.machine import emulated_gpu
 from tests.gpu.emulation.virtual_gpu import scheduler
 from tests.synthetic import noise
@@ -37,19 +37,19 @@ def count_reads(gpu, codebook, frames):
     counts = np.zeros(max(address + size for address, size in tables) - start, np.uint32)
     ctypes.c_void_p.in_dll(scheduler(), "read_counts").value = counts.ctypes.data
     watched = (ctypes.c_size_t * 2).in_dll(scheduler(), "watched")
-    indices, sectors, loads = [], [], []
+    fields, sectors, loads = [], [], []
     try:
         watched[:] = start, len(counts)
         for frame in frames:
             counts[:] = 0
-            indices.append(backend.encode(frame))
+            fields.append(backend.search(frame))
             parts = [counts[address - start :][:size] for address, size in tables]
             loads.append(sum(part.sum() for part in parts))
             sectors.append(sum(_sectors_touched(part) for part in parts))
     finally:
         watched[:] = 0, 0
         backend.close()
-    assert codebook.scheme.regret(frames, np.array(indices)).max() <= TIE
+    assert codebook.scheme.regret(frames, np.array(fields)).max() <= TIE
     return np.array(sectors) * SECTOR / MIB, np.array(loads) / MIB
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from cbedge.benchmarks.speed.suite import Row, Setting
-from cbedge.codebooks.delay_window import choose_window
-from cbedge.codebooks.kmeans import kmeans
+from cbedge.codebooks.cnn.delay_window import choose_window
+from cbedge.codebooks.cnn.kmeans import kmeans
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime import open_channels
-from cbedge.runtime.methods.cnn import delay_angle
+from cbedge.runtime.schemes.cnn import delay_angle
 
 
 def measure(setting: Setting) -> Iterator[Row]:

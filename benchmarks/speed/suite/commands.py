@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from cbedge.benchmarks.speed.suite import Row, Setting
 from cbedge.runtime import CbedgeError
-from cbedge.runtime.progress import log
+from cbedge.runtime.support.progress import log
 
 # A child's own peak: the one that wait4 gives includes this process's, from before the exec.
 _COMMAND = """

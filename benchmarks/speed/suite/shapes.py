@@ -1,7 +1,6 @@
 """Each method at small, large and awkward shapes, beside the same job from libraries."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +11,8 @@ from cbedge.benchmarks.speed.timing import time_steps
 from cbedge.codebooks import design
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import BS, UE, Codebook, open_channels
-from cbedge.runtime.methods import CnnScheme, Scheme, StagesScheme
-from cbedge.runtime.methods.subbands import subband_edges
-from cbedge.runtime.progress import log
+from cbedge.runtime.schemes import Scheme
+from cbedge.runtime.support.progress import log
 
 # A scenario's band is the same at any number of subcarriers, so one quick design serves them all.
 _DESIGN_SUBCARRIERS = 128
@@ -30,8 +28,8 @@ def measure(setting: Setting) -> Iterator[Row]:
                 training = open_channels(setting.channels("train", setting.samples // 3, coarse))
                 quick: Row = {"epochs": 1} if arguments["method"] == "cnn" else {}
                 designed[coarse] = design(training, **arguments | quick).scheme
-            scheme = _at_subcarriers(designed[coarse], subcarriers)
-            count = min(setting.samples // 18, _FRAME_BYTES // (8 * subcarriers * antennas))
+            scheme = designed[coarse].on_grid(subcarriers)
+            count = min(setting.samples // 18, scheme.frame_shape.frames_in(_FRAME_BYTES))
             test = open_channels(setting.channels("test", count, scheme.frame_shape))
             log.info("Timing %s at %dx%d.", label, subcarriers, antennas)
             figures = _time(Codebook(scheme, encoder_onnx(scheme)), load_frames(test, count))
@@ -57,13 +55,3 @@ def _time(codebook: Codebook, frames: np.ndarray) -> Row:
         "run x": bulk["library_run_us"] / bulk["run_us"],
         "wrong": latency["reference"]["wrong"],
     }
-
-
-def _at_subcarriers(scheme: Scheme, subcarriers: int) -> Scheme:
-    if isinstance(scheme, CnnScheme):
-        wrapped = scheme.subcarriers * (2 * scheme.first_tap > scheme.subcarriers)
-        first_tap = (scheme.first_tap - wrapped) % subcarriers
-        return replace(scheme, subcarriers=subcarriers, first_tap=first_tap)
-    if isinstance(scheme, StagesScheme):
-        return replace(scheme, subcarriers=subcarriers, edges=subband_edges(subcarriers))
-    return replace(scheme, subcarriers=subcarriers)

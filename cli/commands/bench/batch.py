@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("batch", epilog="Example: cbedge bench batch site.cbk test.npy")
@@ -35,4 +35,4 @@ def command(
         rows = measure_throughput(
             ue, load_frames(open_files(channels, reading, ue.frame_shape), frames)
         )
-    report({"machine": describe_machine(), "rows": rows}, throughput_table(rows), as_json)
+    show({"machine": describe_machine(), "rows": rows}, throughput_table(rows), as_json)

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("gpu", epilog="Example: cbedge bench gpu site.cbk test.npy")
@@ -26,4 +26,4 @@ def command(
     loaded = Codebook.load(codebook)
     h = load_frames(open_files(channels, reading, loaded.frame_shape), frames)
     figures = measure_on_gpu(loaded, h)
-    report(figures, gpu_table(figures), as_json)
+    show(figures, gpu_table(figures), as_json)

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("latency", epilog="Example: cbedge bench latency site.cbk test.npy")
@@ -45,4 +45,4 @@ def command(
     with open_ue(codebook, backend) as ue:
         h = load_frames(open_files(channels, reading, ue.frame_shape), frames)
         figures = measure_latency(ue, h, frame_rate, libraries)
-    report(figures, latency_table(figures), as_json)
+    show(figures, latency_table(figures), as_json)

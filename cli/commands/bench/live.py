@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 _FRAMES = 100
 
@@ -40,4 +40,4 @@ def command(
     loaded = Codebook.load(codebook)
     frames = load_frames(open_files(channels, reading, loaded.frame_shape), _FRAMES)
     figures = measure_load(loaded, frames, ues, frame_rate, seconds, ramp)
-    report(figures, load_table(figures), as_json)
+    show(figures, load_table(figures), as_json)

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("paper", epilog="Example: cbedge bench paper --quick -o paper")
@@ -71,4 +71,4 @@ def command(
         held_out = open_files([test], reading, training.frame_shape)
         result = reproduce_paper(training, held_out, effort, seed, allow_training_channels)
     result.plot(output)
-    report(result.figures(), result.text(), as_json)
+    show(result.figures(), result.text(), as_json)

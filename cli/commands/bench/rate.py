@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.reading import open_files, reading_options
-from cbedge.cli.report import json_option, report
+from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.figures import json_option, show
 
 
 @click.command("rate", epilog="Example: cbedge bench rate test.npy site.cbk --plots plots")
@@ -69,11 +69,11 @@ def command(
 
     The codebooks are the files that end in .cbk, and the last file always is one.
     """
-    from cbedge.benchmarks.accuracy.contender import CodebookContender
     from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan
     from cbedge.benchmarks.accuracy.plots import prepare_plots
     from cbedge.benchmarks.accuracy.rate import PLOTS, measure_rate
     from cbedge.benchmarks.accuracy.scoring import Conditions
+    from cbedge.benchmarks.rivals.contender import CodebookContender
     from cbedge.export import open_ue
 
     channels = [path for path in files[:-1] if path.suffix.lower() != ".cbk"]
@@ -104,4 +104,4 @@ def command(
         )
     if plots:
         result.plot(plots)
-    report(result.figures(), result.text(), as_json)
+    show(result.figures(), result.text(), as_json)

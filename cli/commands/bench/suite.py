@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from cbedge.cli.report import json_option, report
+from cbedge.cli.figures import json_option, show
 
 PARTS = ("shapes", "clustering", "commands")
 
@@ -36,4 +36,4 @@ def command(scenario: str, parts: tuple[str, ...], quick: bool, as_json: bool) -
         }
         rows = {part: list(module.measure(setting)) for part, module in modules.items()}
     text = "\n\n".join(map(rows_table, rows.values()))
-    report({"machine": describe_machine(), **rows}, text, as_json)
+    show({"machine": describe_machine(), **rows}, text, as_json)

@@ -14,7 +14,7 @@ from cbedge.runtime.backends.cpu.simd import (
     lowest_bit,
     splat,
 )
-from cbedge.runtime.methods.gain import packed_projectors
+from cbedge.runtime.schemes.gain import packed_projectors
 
 MOST_ANTENNAS = 6
 _BLOCK = 4 * LANES

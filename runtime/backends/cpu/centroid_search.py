@@ -32,7 +32,7 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     to_floats,
 )
-from cbedge.runtime.methods.cnn import CnnScheme
+from cbedge.runtime.schemes.cnn import CnnScheme
 
 BLOCK = 2 * LANES  # centroids that stay or drop out together
 _FIRST_ROUND_CELLS = 8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE, Stage
+from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE, Step
 from cbedge.runtime.backends.cpu.centroid_search import (
     CentroidTables,
     centroid_tables,
@@ -17,7 +17,7 @@ from cbedge.runtime.backends.cpu.delay_angle import (
 )
 from cbedge.runtime.backends.cpu.jit import kernel
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.methods import CnnScheme
+from cbedge.runtime.schemes import CnnScheme
 
 Tables = tuple[DelayAngleTables, Cnn1Tables, CentroidTables]
 
@@ -39,6 +39,6 @@ class CpuBackend(CompiledBackend):
         tables = (delay_angle_tables(scheme), cnn1_tables(scheme), centroid_tables(scheme))
         super().__init__(codebook, _encode_frames, tables)
 
-    def stages(self) -> dict[str, Stage]:
+    def steps(self) -> dict[str, Step]:
         kernels = {"2D-DFT": delay_angle, "CNN1": cnn1, "search": nearest_centroid}
         return {name: direct(kernels[name], self._tables[i]) for i, name in enumerate(kernels)}

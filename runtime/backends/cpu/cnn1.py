@@ -16,7 +16,7 @@ from cbedge.runtime.backends.cpu.simd import (
     splat,
     store,
 )
-from cbedge.runtime.methods.cnn import LEAKY_SLOPE, CnnScheme
+from cbedge.runtime.schemes.cnn import LEAKY_SLOPE, CnnScheme
 
 
 class Cnn1Tables(NamedTuple):

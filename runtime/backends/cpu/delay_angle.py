@@ -27,7 +27,7 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     times_j,
 )
-from cbedge.runtime.methods.cnn import MAX_TAPS, CnnScheme, delay_basis
+from cbedge.runtime.schemes.cnn import MAX_TAPS, CnnScheme, delay_basis
 
 SLOTS = MAX_TAPS
 _COMPLEX_LANES = LANES // 2

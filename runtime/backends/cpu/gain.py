@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import OUT_OF_RANGE, Stage
+from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.backends.cpu.beam_scan import MOST_ANTENNAS, projector_table, scan_beams
 from cbedge.runtime.backends.cpu.beam_search import BeamTables, beam_tables, best_beam
 from cbedge.runtime.backends.cpu.compiled import CompiledBackend, direct
 from cbedge.runtime.backends.cpu.covariance import covariance
 from cbedge.runtime.backends.cpu.jit import kernel
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.methods import GainScheme
+from cbedge.runtime.schemes import GainScheme
 
 
 @kernel
@@ -37,7 +37,7 @@ class CpuBackend(CompiledBackend):
             super().__init__(codebook, _encode_by_search, beam_tables(scheme.beams))
             self._search = best_beam
 
-    def stages(self) -> dict[str, Stage]:
+    def steps(self) -> dict[str, Step]:
         return {
             "covariance": lambda frame: covariance(frame)[0],
             "search": direct(self._search, self._tables),

@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 
-from cbedge.runtime.files import cache_folder
+from cbedge.runtime.support.files import cache_folder
 
 # Numba's type hints leave out its settings and some options.
 _config: Any = numba.config
@@ -19,7 +19,7 @@ def _build_folder() -> Path:
     """Numba notices a change only in a kernel's own file, so the name covers all their sources."""
     digest = hashlib.sha256()
     runtime = Path(__file__).parents[2]
-    for pattern in ("backends/cpu/*.py", "backends/backend.py", "methods/*.py", "metrics.py"):
+    for pattern in ("backends/cpu/*.py", "backends/backend.py", "schemes/*.py", "metrics.py"):
         for source in sorted(runtime.glob(pattern)):
             digest.update(source.read_bytes())
     return cache_folder() / "cpu" / digest.hexdigest()[:16]

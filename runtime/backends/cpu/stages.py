@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import OUT_OF_RANGE, Stage
+from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.backends.cpu.compiled import CompiledBackend, direct
+from cbedge.runtime.backends.cpu.directions import directions
 from cbedge.runtime.backends.cpu.jit import kernel
-from cbedge.runtime.backends.cpu.stages_directions import directions
-from cbedge.runtime.backends.cpu.stages_search import best_fields
-from cbedge.runtime.backends.cpu.stages_tables import StageTables, stage_tables
+from cbedge.runtime.backends.cpu.refine import best_fields
+from cbedge.runtime.backends.cpu.refine_tables import StageTables, stage_tables
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.methods import StagesScheme
-from cbedge.runtime.methods.fields import join, join_fields
+from cbedge.runtime.schemes import StagesScheme
 
 
 @kernel
@@ -27,21 +26,11 @@ def _encode_frames(frames: np.ndarray, tables: StageTables, out: np.ndarray) -> 
 class CpuBackend(CompiledBackend):
     def __init__(self, codebook: Codebook) -> None:
         assert isinstance(codebook.scheme, StagesScheme)
-        self._widths = codebook.scheme.widths.tolist()
         tables = stage_tables(codebook.scheme)
         self._edges = tables.edges
-        super().__init__(codebook, _encode_frames, tables, words=len(self._widths))
+        super().__init__(codebook, _encode_frames, tables)
 
-    def encode(self, frame: np.ndarray) -> int:
-        self._encode_frames(frame[None], self._tables, self._words)
-        (fields,) = self._words.tolist()
-        return OUT_OF_RANGE if fields[0] == OUT_OF_RANGE else join(fields, self._widths)
-
-    def encode_batch(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fields = self.search_batch(frames)
-        return join_fields(fields.clip(0), np.array(self._widths)), fields[:, 0] != OUT_OF_RANGE
-
-    def stages(self) -> dict[str, Stage]:
+    def steps(self) -> dict[str, Step]:
         find = direct(directions, self._edges)
         return {
             "subband directions": lambda frame: find(frame)[0],

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import OUT_OF_RANGE, Backend, Stage
+from cbedge.runtime.backends.backend import Backend, Step
 from cbedge.runtime.backends.builds import BuildFile
 from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.backends.gpu.engine import Engine, EngineRefusedError
@@ -18,7 +18,6 @@ from cbedge.runtime.backends.gpu.plans import plan_for
 from cbedge.runtime.backends.gpu.prerequisites import import_tensorrt
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.payload import to_rows
 
 CUBIN, ENGINE = "kernels.cubin", "encoder.engine"
 
@@ -34,7 +33,7 @@ class Target:
             self.gpu = open_gpu()
         self.trt = import_tensorrt() if backend == "tensorrt" else None
         self.plan = plan_for(codebook.scheme)
-        ties = {
+        conditions = {
             "GPU": f"{self.gpu.name} ({self.gpu.architecture})",
             # Every Orin has the same name, and a power mode can turn part of its GPU off.
             "multiprocessor count": str(self.gpu.multiprocessors),
@@ -42,7 +41,7 @@ class Target:
             "kernel source": hashlib.sha256(self.plan.source().encode()).hexdigest()[:16],
             **({"TensorRT": self.trt.__version__} if self.trt else {}),
         }
-        self.file = BuildFile(codebook, backend, ties)
+        self.file = BuildFile(codebook, backend, conditions)
 
     def load(self, parts: dict[str, bytes]) -> Pipeline:
         engine = Engine(self.trt, parts[ENGINE], self.plan) if self.trt else None
@@ -51,35 +50,26 @@ class Target:
 
 class GpuBackend(Backend):
     def __init__(self, target: Target, parts: dict[str, bytes]) -> None:
-        super().__init__(target.codebook)
-        self._gpu, self._index, self._batch = target.gpu, target.plan.index, target.plan.batch
+        self._gpu, self._fields, self._batch = target.gpu, target.plan.fields, target.plan.batch
         self._pipeline = self._gpu.call(target.load, parts)
         # It also runs on garbage collection and at exit, while CUDA is still alive.
         self._free = weakref.finalize(self, self._gpu.call, self._pipeline.free)
 
-    def encode(self, frame: np.ndarray) -> int:
-        return self._index(self._call(self._pipeline.run, frame[None])[0])
+    def search_batch(self, frames: np.ndarray) -> np.ndarray:
+        batches = (frames[at : at + self._batch] for at in range(0, len(frames), self._batch))
+        return self._fields(np.concatenate([self._call(self._pipeline.run, h) for h in batches]))
 
-    def encode_batch(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        indices = [
-            self._index(keys)
-            for start in range(0, len(frames), self._batch)
-            for keys in self._call(self._pipeline.run, frames[start : start + self._batch])
-        ]
-        rows = to_rows([max(index, 0) for index in indices], self.bits)
-        return rows, np.array([index != OUT_OF_RANGE for index in indices], bool)
-
-    def stages(self) -> dict[str, Stage]:
-        """Each ends with a wait that `encode` does not make, so they add up to more than it."""
+    def steps(self) -> dict[str, Step]:
+        """Each ends with a wait that `search` does not make, so they add up to more than it."""
         pipeline = self._pipeline
-        steps: dict[str, Stage] = {
+        steps: dict[str, Step] = {
             "copy in": lambda frame: pipeline.copy_in(frame[None]),
             "front end": lambda _: pipeline.front_end(1),
             "encoder": lambda _: pipeline.encoder(1),
             "search": lambda _: pipeline.search(1),
         }
 
-        def finish(step: Stage, frame: np.ndarray) -> np.ndarray:
+        def finish(step: Step, frame: np.ndarray) -> np.ndarray:
             step(frame)
             pipeline.wait()
             return frame

@@ -46,7 +46,7 @@ class Engine:
             self._runtime.deserialize_cuda_engine(serialised), "load the engine", EngineRefusedError
         )
         wanted = {
-            "planes": ((1, 2, plan.rows, plan.scheme.antennas), trt.float32),
+            "planes": ((1, 2, plan.scheme.rows, plan.scheme.antennas), trt.float32),
             "features": ((1, plan.scheme.feature_count), trt.float32),
         }
         if _tensors(self._engine) != wanted:  # it would write past the buffers

@@ -31,7 +31,7 @@ class Pipeline:
         # Only these two are pinned: an Orin's GPU does not cache pinned memory.
         frames_shape = (plan.batch, *plan.scheme.frame_shape)
         self._host_frames = cuda.pagelocked_empty(frames_shape, np.complex64)
-        self._host_results = cuda.pagelocked_empty((plan.batch, 1 + len(plan.widths)), np.uint64)
+        self._host_results = cuda.pagelocked_empty((plan.batch, 1 + plan.field_count), np.int64)
         self._memory = [
             cuda.mem_alloc(self._host_frames.nbytes),
             cuda.mem_alloc(plan.batch * plan.planes_bytes),
@@ -40,7 +40,7 @@ class Pipeline:
         ]
         self._frames, self._planes, self._features, self._results = map(int, self._memory)
 
-    def run(self, frames: np.ndarray) -> list[list[int]]:
+    def run(self, frames: np.ndarray) -> np.ndarray:
         """The keys that the search leaves for each of at most `plan.batch` frames."""
         count = len(frames)
         self.copy_in(frames)
@@ -48,7 +48,7 @@ class Pipeline:
         self.encoder(count)
         self.search(count)
         self.wait()
-        return self._host_results[:count].tolist()
+        return self._host_results[:count].copy()
 
     def copy_in(self, frames: np.ndarray) -> None:
         staged = self._host_frames[: len(frames)]

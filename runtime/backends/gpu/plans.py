@@ -1,4 +1,4 @@
-"""For each method: its kernels' source, their sizes, and the tables that stay on the device."""
+"""For each kind: its kernels' source, their sizes, and the tables that stay on the device."""
 
 from dataclasses import dataclass
 from functools import singledispatch
@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
+from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE
 from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.methods import CnnScheme, GainScheme, Scheme, StagesScheme
-from cbedge.runtime.methods.cnn import LEAKY_SLOPE
-from cbedge.runtime.methods.fields import join
-from cbedge.runtime.methods.stages import GROUPS, LEAST_POWER, STARTS
-from cbedge.runtime.methods.subbands import POWER_STEPS
 from cbedge.runtime.metrics import EMPTY_SUBCARRIER
+from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme, StagesScheme
+from cbedge.runtime.schemes.cnn import LEAKY_SLOPE
+from cbedge.runtime.schemes.stages import GROUPS, LEAST_POWER
+from cbedge.runtime.schemes.subbands import POWER_STEPS
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 THREADS, WARP = 256, 32
@@ -32,16 +31,15 @@ COVARIANCE_CONSTANTS = {"ROW_LANES": ROW_LANES, "EMPTY_SUBCARRIER": EMPTY_SUBCAR
 class Plan:
     scheme: Scheme
     files: tuple[str, ...]
-    rows: int  # the encoder takes (2, rows, antenna)
     blocks: dict[str, int]  # by kernel in order of launch, for one frame
     constants: dict[str, int | float]
     tables: dict[str, np.ndarray]  # by the name of the `__device__` array that each one fills
     scratch_bytes: int  # about what the kernels' own arrays take for each frame
-    widths: tuple[int, ...] = ()  # the fields of a long payload
+    field_count: int = 0  # of a report that has several
 
     @property
     def planes_bytes(self) -> int:
-        return ALIGNMENT * _parts(4 * 2 * self.rows * self.scheme.antennas, ALIGNMENT)
+        return ALIGNMENT * _parts(4 * 2 * self.scheme.rows * self.scheme.antennas, ALIGNMENT)
 
     @property
     def features_bytes(self) -> int:
@@ -50,15 +48,15 @@ class Plan:
     @property
     def batch(self) -> int:
         """The most frames in one launch."""
-        frame_bytes = 8 * self.scheme.subcarriers * self.scheme.antennas
+        frame_bytes = self.scheme.frame_shape.nbytes
         each = frame_bytes + self.planes_bytes + self.features_bytes + self.scratch_bytes
         return max(1, min(MOST_BATCH_FRAMES, BATCH_BYTES // each))
 
-    def index(self, keys: list[int]) -> int:
-        """The index in a frame's result, or OUT_OF_RANGE: see `Result` in common.cuh."""
-        if self.widths and keys[0]:
-            return join(keys[1:], self.widths)
-        return (keys[0] & 0xFFFFFFFF) - 1
+    def fields(self, keys: np.ndarray) -> np.ndarray:
+        """The fields in each frame's `Result` of common.cuh, or OUT_OF_RANGE."""
+        if self.field_count:
+            return np.where(keys[:, :1], keys[:, 1:], OUT_OF_RANGE)
+        return (keys & 0xFFFFFFFF) - 1
 
     def source(self) -> str:
         """CUDA C++ with every size a constant, so that loops unroll and divisions fold."""
@@ -68,8 +66,8 @@ class Plan:
             "BATCH": self.batch,
             "SUBCARRIERS": self.scheme.subcarriers,
             "ANTENNAS": self.scheme.antennas,
-            "ROWS": self.rows,
-            "FIELDS": len(self.widths),
+            "ROWS": self.scheme.rows,
+            "FIELDS": self.field_count,
             "LOWEST_POWER": LOWEST_POWER,
             "HIGHEST_POWER": HIGHEST_POWER,
             **{f"{kernel.upper()}_BLOCKS": count for kernel, count in self.blocks.items()},
@@ -86,7 +84,7 @@ class Plan:
 
 @singledispatch
 def plan_for(scheme: Scheme) -> Plan:
-    raise BackendUnavailableError(f"No GPU kernels encode {scheme.kind}. Use --backend cpu.")
+    raise BackendUnavailableError(f"No GPU kernels encode {scheme.kind}. Use the cpu back end.")
 
 
 @plan_for.register
@@ -99,7 +97,6 @@ def _cnn(scheme: CnnScheme) -> Plan:
     return Plan(
         scheme,
         ("cnn_features.cu", "cnn_search.cu"),
-        scheme.taps,
         blocks={
             "front_end": min(_parts(scheme.subcarriers, run), MOST_SLICES),
             "encoder": _parts(scheme.feature_count, THREADS),
@@ -137,7 +134,6 @@ def _gain(scheme: GainScheme) -> Plan:
     return Plan(
         scheme,
         ("covariance.cu", "gain.cu"),
-        scheme.subcarriers,
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
             "encoder": min(_parts(scheme.subcarriers, 16), MOST_SLICES),
@@ -152,24 +148,20 @@ def _gain(scheme: GainScheme) -> Plan:
 @plan_for.register
 def _stages(scheme: StagesScheme) -> Plan:
     stage_count, delays, shape_count = scheme.amplitudes.shape
-    on_shapes = scheme.shapes.conj().T.astype(np.complex128)
-    phases = np.exp(2j * np.pi * scheme.phases.astype(np.float64))
-    turns = scheme.ramps[:, ::2, : _parts(scheme.subbands, 2)] / phases[:, None, None]
-    has_terms = scheme.amplitudes.reshape(stage_count, delays // 2, -1).any(2)
+    turns = scheme.ramps[:, ::2, : _parts(scheme.subbands, 2)] / scheme.phasors[:, None, None]
     complex_tables = {
         "beams": scheme.beams.T,
         "carriers": scheme.carriers,
-        "on_shapes": on_shapes,
-        "beams_on_shapes": scheme.unturned_beams @ on_shapes,
-        "shapes_on_shapes": scheme.shapes @ on_shapes,
+        "on_shapes": scheme.shapes.conj().T,
+        "beams_on_shapes": scheme.overlaps[shape_count:],
+        "shapes_on_shapes": scheme.overlaps[:shape_count],
         "ramps": scheme.ramps,
-        "phases": phases,
+        "phases": scheme.phasors,
         "turns": turns,
     }
     return Plan(
         scheme,
         ("covariance.cu", "stages.cu"),
-        scheme.subcarriers,
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
             "encoder": scheme.subbands,
@@ -186,17 +178,17 @@ def _stages(scheme: StagesScheme) -> Plan:
             "SHAPES": shape_count,
             "GROUPS": GROUPS,
             "PATHS": scheme.paths,
-            "STARTS": min(STARTS, scheme.paths, len(scheme.beams)),
+            "STARTS": scheme.starts,
             "LEAST_POWER": LEAST_POWER,
         },
         tables={
             "edges": scheme.edges,
             "amplitudes": scheme.amplitudes,
-            "used_pairs": (has_terms * np.arange(1, delays // 2 + 1)).max(1).astype(np.int32),
+            "used_pairs": scheme.used_pairs.astype(np.int32),
             **{name: table.astype(np.complex64) for name, table in complex_tables.items()},
         },
-        scratch_bytes=8 * (2 * scheme.paths + STARTS) * scheme.subbands * shape_count,
-        widths=tuple(scheme.widths.tolist()),
+        scratch_bytes=8 * (2 * scheme.paths + scheme.starts) * scheme.subbands * shape_count,
+        field_count=len(scheme.widths),
     )
 
 

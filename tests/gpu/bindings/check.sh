@@ -44,5 +44,5 @@ if [[ ! -d $root/pycuda ]]; then
     PATH=/usr/local/cuda/bin:$PATH install pycuda "$root/pycuda-2026.1"
 fi
 PYTHONPATH=$root/pycuda "$python" -m pytest -q -p tests.gpu.bindings.real_pycuda \
-    tests/gpu/bindings/pycuda_shutdown.py tests/gpu/test_{lifetime,emulated,kernels}.py \
+    tests/gpu/bindings/pycuda_shutdown.py tests/gpu/test_emulated.py tests/runtime/backends/gpu \
     -k "not reverse and not nvcc_compiles"

@@ -5,13 +5,14 @@ import tensorrt_rtx_bindings as trt
 
 from cbedge.export.compilers import compile_engine
 from cbedge.runtime.errors import BackendUnavailableError
-from tests.synthetic import SCHEME_MAKERS, synthetic_codebook
+from cbedge.runtime.schemes import KINDS
+from tests.synthetic import synthetic_codebook
 
 
-@pytest.mark.parametrize("kind", SCHEME_MAKERS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("shape", [(1024, 32), (624, 16), (257, 32), (3276, 64), (2, 1)], ids=str)
 def test_the_encoder_builds(kind, shape):
-    assert len(compile_engine(trt, synthetic_codebook(kind, *shape, bits=6).encoder_onnx)) > 1000
+    assert len(compile_engine(trt, synthetic_codebook(kind, *shape).encoder_onnx)) > 1000
 
 
 def test_the_parser_gives_its_reason():

@@ -1,0 +1,130 @@
+"""Long payloads: how to divide the bits, settled by short trials on validation samples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from cbedge.codebooks.gain.beams import fit_beams
+from cbedge.codebooks.gain.covariance import leading_modes
+from cbedge.codebooks.gain.term_seeds import seed_terms
+from cbedge.codebooks.gain.terms import mean_gain, refine
+from cbedge.codebooks.samples import Samples
+from cbedge.runtime.backends.cpu.batch import find_directions
+from cbedge.runtime.limits import MAX_SEARCH_BITS
+from cbedge.runtime.schemes import StagesScheme
+from cbedge.runtime.schemes.stages import GROUPS, MAX_DELAYS, MAX_PATHS, MAX_SHAPES
+from cbedge.runtime.support.progress import log, track
+
+# Encoding time grows with stages times search paths. Twice the paths add about 0.003 SGCS.
+FEWEST_PATHS, PATH_STAGES = 10, 80
+
+# Rounds of training, as (samples, search paths). Few paths are quick, and teach nearly as much.
+TRIAL_ROUNDS = [(1000, 2)] * 4
+MAIN_ROUNDS = [(2500, 2)] * 20
+LAST_ROUNDS, LAST_SAMPLES = 3, 7000  # with the paths that the UE will use
+
+# A first stage of 11 or 12 bits takes long to design and to search, and pays only up to here.
+MOST_BITS_FOR_A_LARGE_FIRST_STAGE = 24
+NARROWEST_STAGE = 8
+
+
+@dataclass(frozen=True)
+class Layout:
+    bits: int
+    first_bits: int
+    width: int  # of every later stage but the last, which takes what is left
+    shape_bits: int
+    steered: bool  # whether the terms turn with the first beam
+
+    @property
+    def widths(self) -> np.ndarray:
+        """Full stages and a short one score better than the same bits spread evenly."""
+        ends = np.append(np.arange(self.first_bits, self.bits, self.width), self.bits)
+        return np.diff(ends, prepend=0).astype(np.int32)
+
+    @property
+    def paths(self) -> int:
+        return int(np.clip(PATH_STAGES // (len(self.widths) - 1), FEWEST_PATHS, MAX_PATHS))
+
+
+def fit_stages(
+    training: Samples, validation: Samples, bits: int, edges: np.ndarray, rng: np.random.Generator
+) -> tuple[StagesScheme, dict[str, Any]]:
+    find = partial(find_directions, edges=edges)
+    seen, unseen = (each.map(find, "Subbands") for each in (training, validation))
+    modes, unseen_modes = _modes(seen), _modes(unseen)
+    seed = rng.integers(1 << 32)
+
+    @cache
+    def first_stage(first_bits: int) -> tuple[np.ndarray, dict[str, Any]]:
+        return fit_beams(modes, training.groups, unseen_modes, 1 << first_bits, rng)
+
+    @cache
+    def trial(layout: Layout) -> tuple[float, StagesScheme]:
+        same_draws = np.random.default_rng(seed)
+        beams, shapes = first_stage(layout.first_bits)[0], 1 << layout.shape_bits
+        scheme = seed_terms(seen, edges, layout.widths, beams, shapes, layout.steered, same_draws)
+        scheme = replace(refine(scheme, seen, TRIAL_ROUNDS, same_draws), paths=layout.paths)
+        gain = mean_gain(scheme, unseen)
+        log.info("Tried %s: %.4f.", _describe(layout), gain)
+        return gain, scheme
+
+    layout = _best_layout(bits, len(edges) - 1, len(seen), lambda layout: trial(layout)[0])
+    log.info("Training %s.", _describe(layout))
+    gain, scheme = trial(layout)
+    rounds = MAIN_ROUNDS + [(LAST_SAMPLES, layout.paths)] * LAST_ROUNDS
+    longer = refine(scheme, seen, track(rounds, "Training"), rng)
+    if mean_gain(longer, unseen) > gain:  # few samples may not bear more training
+        scheme = longer
+    record = {"widths": scheme.widths.tolist(), "subbands": scheme.subbands}
+    return scheme, {**first_stage(layout.first_bits)[1], **record, "steered": layout.steered}
+
+
+def _modes(e: np.ndarray) -> np.ndarray:
+    pieces = np.array_split(e, -(-e.nbytes // (4 << 20)))
+    return np.concatenate([leading_modes(piece.conj()) for piece in pieces if len(piece)])
+
+
+def _best_layout(bits: int, subbands: int, samples: int, gain: Callable[[Layout], float]) -> Layout:
+    """Settle one choice at a time, starting from few, wide stages."""
+    fewest_shape_bits, most_shape_bits = GROUPS.bit_length() - 1, MAX_SHAPES.bit_length() - 1
+    delay_bits = min(MAX_DELAYS, 4 * (subbands - 1) or 1).bit_length() - 1
+    widest = 2 + most_shape_bits + delay_bits
+
+    def laid_out(first_bits: int, width: int, steered: bool, lean: int = 0) -> Layout:
+        """`lean` moves bits from the delays to the shapes."""
+        width = min(width, bits - first_bits)
+        shape_bits = max(width // 2 + lean, width - 2 - delay_bits, fewest_shape_bits)
+        return Layout(bits, first_bits, width, min(shape_bits, most_shape_bits), steered)
+
+    best = max(
+        (laid_out(size, widest, True) for size in _first_sizes(bits, widest, samples)), key=gain
+    )
+    best = max(best, replace(best, steered=False), key=gain)
+    while best.width > NARROWEST_STAGE:
+        narrower = laid_out(best.first_bits, best.width - 2, best.steered)
+        if gain(narrower) <= gain(best):
+            break
+        best = narrower
+    leaning = (laid_out(best.first_bits, best.width, best.steered, lean) for lean in (0, 1, -1))
+    return max(leaning, key=gain)
+
+
+def _first_sizes(bits: int, widest: int, samples: int) -> Iterator[int]:
+    """Bits for the first stage: few, many, and any that leave every other stage full."""
+    most = MAX_SEARCH_BITS if bits <= MOST_BITS_FOR_A_LARGE_FIRST_STAGE else 10
+    most = min(most, samples.bit_length() - 1)
+    for size in range(min(6, most), most + 1):
+        if size in (6, 10, most) or (bits - size) % widest == 0:
+            yield size
+
+
+def _describe(layout: Layout) -> str:
+    steering = "steered" if layout.steered else "fixed"
+    return (
+        f"a first stage of {layout.first_bits} bits, then {len(layout.widths) - 1} of up to "
+        f"{layout.width} bits with {1 << layout.shape_bits} {steering} shapes"
+    )

@@ -1,0 +1,121 @@
+"""Lloyd's algorithm for long payloads: encode a batch, then move each table to fit it better."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cbedge.codebooks.gain.beams import membership, unit_rows
+from cbedge.runtime.backends.cpu.batch import search_directions
+from cbedge.runtime.schemes import StagesScheme
+from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, best_fit
+from cbedge.runtime.schemes.subbands import from_middle
+
+OVERSHOOT = 1.5  # Lloyd's steps fall short, since the samples then choose again
+PRIOR = 32.0  # an entry moves half way once this many terms have used it
+MOST_BATCH_BYTES = 32 << 20
+
+
+@dataclass(frozen=True)
+class _Encoded:
+    """A batch's terms, (sample, stage, ...), and what they leave, before the carriers turn them."""
+
+    first: np.ndarray  # (sample,)
+    delay: np.ndarray
+    shape: np.ndarray
+    profiles: np.ndarray  # (sample, stage, subband): amplitude * quarter turn * ramp
+    residual: np.ndarray  # (sample, subband, antenna): conj(c) (e - c x), the gain's gradient
+    weights: np.ndarray  # (sample,): the sum of |c|^2
+    gains: np.ndarray  # (sample,)
+
+
+def mean_gain(scheme: StagesScheme, e: np.ndarray) -> float:
+    """Just under the mean SGCS, for directions e: complex64 (sample, subband, antenna)."""
+    return float(_encode(scheme, e).gains.mean())
+
+
+def refine(
+    scheme: StagesScheme, e: np.ndarray, rounds: Iterable[tuple[int, int]], rng: np.random.Generator
+) -> StagesScheme:
+    """Each round is a batch size and a number of search paths."""
+    for size, paths in rounds:
+        scheme = replace(scheme, paths=paths)
+        batch = e[rng.permutation(len(e))[: min(size, MOST_BATCH_BYTES // e[0].nbytes)]]
+        scheme = _improved(scheme, _encode(scheme, batch))
+    return scheme
+
+
+def _encode(scheme: StagesScheme, e: np.ndarray) -> _Encoded:
+    fields = search_directions(scheme, e)
+    first, terms = fields[:, 0], scheme.terms(fields)
+    x = scheme.unturned_sums(first, terms)
+    e = e * scheme.carriers[first, None].conj()
+    fit, power = best_fit(e, x)
+    weights = np.abs(fit[..., 0]) ** 2
+    gains = (weights * power[..., 0]).sum(1)
+    residual = fit.conj() * (e - fit * x)
+    return _Encoded(first, *terms, residual, weights.sum(1), gains)
+
+
+def _improved(scheme: StagesScheme, batch: _Encoded) -> StagesScheme:
+    """A damped least-squares step in every table at once, with each subband's c held."""
+    pulls = batch.residual.sum(1) * scheme.carriers[batch.first]
+    beams = unit_rows(scheme.beams + _step(batch.first, len(scheme.beams), pulls, batch.weights))
+
+    sample, stage = np.nonzero(batch.profiles[..., 0])  # the words that add something
+    if not len(sample):
+        return replace(scheme, beams=beams)
+    delay, shape = batch.delay[sample, stage], batch.shape[sample, stage]
+    profiles = batch.profiles[sample, stage]
+    weights = batch.weights[sample] * np.abs(profiles[:, 0]) ** 2
+    pulls = (batch.profiles.conj() @ batch.residual)[sample, stage]
+    shapes = unit_rows(scheme.shapes + OVERSHOOT * _step(shape, len(scheme.shapes), pulls, weights))
+
+    # Per term and subband, the real part asks for more amplitude and the imaginary for a turn.
+    on_shapes = scheme.shapes[batch.shape].conj() @ batch.residual.swapaxes(1, 2)
+    slopes = profiles.conj() * on_shapes[sample, stage]
+    return replace(
+        scheme,
+        beams=beams,
+        shapes=shapes,
+        delays=_moved_delays(scheme, stage, delay, slopes.imag, weights),
+        amplitudes=_grown_amplitudes(scheme, (stage, delay, shape), slopes.real.sum(1), weights),
+    )
+
+
+def _moved_delays(
+    scheme: StagesScheme,
+    stage: np.ndarray,
+    delay: np.ndarray,
+    turning: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    radians = 2 * np.pi * from_middle(scheme.subbands)
+    pulls = (turning @ radians) * (-1) ** delay / max(np.mean(radians**2), 1)
+    pair = stage * scheme.delays.shape[1] + delay // 2
+    moves = _step(pair, scheme.delays.size, pulls[:, None], weights).reshape(scheme.delays.shape)
+    return (scheme.delays + OVERSHOOT * moves).astype(np.float32)
+
+
+def _grown_amplitudes(
+    scheme: StagesScheme, used: tuple[np.ndarray, ...], pulls: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Too few terms use any one amplitude to fit it alone, so they are pooled, coarse to fine."""
+    stages, delays, shapes = scheme.amplitudes.shape
+    stage, delay, shape = np.meshgrid(*map(np.arange, (stages, delays, shapes)), indexing="ij")
+    narrower = 2 ** (scheme.widths[1:].max() - scheme.widths[1:, None, None])
+    alike = (delay // 2 * 2 * narrower + delay % 2) % delays  # the widest stage's nearest delay
+    amplitudes = scheme.amplitudes.copy()
+    for pools in (stage, alike, shape, alike * shapes + shape):
+        growth = _step(pools[used], int(pools.max()) + 1, pulls[:, None], weights)[:, 0].clip(
+            -0.5, 0.5
+        )
+        amplitudes *= 1 + growth[pools]
+        pulls = pulls - growth[pools[used]] * weights
+    return amplitudes.clip(0, MAX_AMPLITUDE)
+
+
+def _step(labels: np.ndarray, count: int, pulls: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each label, its rows' summed pull over their summed weight and the prior's."""
+    members = membership(labels, count)
+    return members @ pulls / (members @ weights + PRIOR * weights.mean() + 1e-20)[:, None]

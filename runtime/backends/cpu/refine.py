@@ -1,0 +1,357 @@
+"""The long-payload search, which never forms a sum x of terms.
+
+A path keeps, per subband, e^H x, |x|^2 and every shape^H x, and adding a term updates those from
+a table of overlaps. Shapes are the vector lanes. Ramps come in conjugate pairs and are symmetric
+about mid-band, which makes their transform a quarter of the work.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
+from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
+from cbedge.runtime.backends.cpu.product import ROWS, add_product
+from cbedge.runtime.backends.cpu.refine_tables import BLOCK, DELAYS_AT_ONCE, StageTables
+from cbedge.runtime.backends.cpu.simd import (
+    LANES,
+    Vector,
+    absolute,
+    at_least,
+    fma,
+    greater,
+    lane_max,
+    load,
+    load_splat,
+    lowest_bit,
+    maximum,
+    splat,
+    store,
+    where,
+)
+from cbedge.runtime.schemes.stages import GROUPS, LEAST_POWER, QUARTER_TURNS
+
+Sums = tuple[Vector, Vector, Vector, Vector]  # the even and odd halves' parts
+
+
+class _Paths(NamedTuple):
+    """One row per path, for this stage's paths and then the next's, or the other way round."""
+
+    fields: np.ndarray  # int64 (path, field)
+    starts: np.ndarray  # int64 (path,): which start's row of `e_on_shapes` it uses
+    gains: np.ndarray  # float64 (path,), since paths can differ by less than float32 shows
+    matches: np.ndarray  # complex128 (path, subband): e^H x
+    powers: np.ndarray  # float64 (path, subband): |x|^2
+    x_on_shapes: np.ndarray  # float32 (path, subband, parts, shape)
+    e_on_shapes: np.ndarray  # float32 (start, padded subband, parts, shape)
+
+
+@kernel
+def best_fields(e: np.ndarray, tables: StageTables) -> np.ndarray:
+    """The payload's fields, int64 (1 + stage,), for directions e: complex64 (subband, antenna)."""
+    subbands, stages, width = len(e), len(tables.ramps), tables.paths
+    paths = _started_paths(e, tables)
+    promises, places = scratch(width * GROUPS), scratch(width * GROUPS)
+    factors, folded = scratch(5 * subbands), scratch(4 * LANES * subbands)
+    term = np.empty(subbands, np.complex64)
+    first, count = 0, tables.starts
+    for stage in range(stages):
+        for path in range(count):
+            offers = slice(path * GROUPS, (path + 1) * GROUPS)
+            curvature = _set_factors(paths, first + path, tables.phasors[stage], factors)
+            _make_offers(
+                paths, first + path, tables, stage, factors, curvature, folded,
+                promises[offers], places[offers], paths.gains[first + path] - paths.gains[first],
+            )  # fmt: skip
+        for child in range(width - first, 2 * width - first):
+            offer = _take_greatest(promises[: count * GROUPS])
+            parent, place = first + offer // GROUPS, int(places[offer])
+            _extend(paths, parent, child, tables, stage, place, term)
+        first, count = width - first, width
+    winner = first
+    for path in range(first, first + count):
+        if paths.gains[path] > paths.gains[winner]:
+            winner = path
+    return paths.fields[winner]
+
+
+@allocating
+def _started_paths(e: np.ndarray, tables: StageTables) -> _Paths:
+    subbands, antennas = e.shape
+    shapes, count = tables.shapes.shape[2], 2 * tables.paths
+    rows = -(-2 * subbands // ROWS) * ROWS
+    paths = _Paths(
+        np.empty((count, 1 + len(tables.ramps)), np.int64),
+        np.empty(count, np.int64),
+        np.empty(count, np.float64),
+        np.empty((count, subbands), np.complex128),
+        np.empty((count, subbands), np.float64),
+        scratch(count * 2 * subbands * shapes).reshape(count, subbands, 2, shapes),
+        zeroed(tables.starts * rows * shapes).reshape(tables.starts, rows // 2, 2, shapes),
+    )
+    left = zeroed(rows * 2 * antennas).reshape(rows // 2, 2, antennas, 2)
+    for t in range(subbands):
+        for antenna in range(antennas):
+            _set_left(left, t, antenna, e[t, antenna])
+    gains = _first_gains(left, tables.beam_blocks)
+
+    for start in range(tables.starts):
+        beam = _take_greatest(gains)
+        paths.fields[start, 0], paths.starts[start] = beam, start
+        for t in range(subbands):
+            match = 0j
+            for antenna in range(antennas):
+                unturned = e[t, antenna] * tables.carriers[beam, antenna].conjugate()
+                _set_left(left, t, antenna, unturned)
+                match += unturned.conjugate() * tables.unturned_beams[beam, antenna]
+            paths.matches[start, t], paths.powers[start, t] = match, 1
+            for at in range(0, 2 * shapes, LANES):
+                overlap = load(tables.overlaps, (shapes + beam) * 2 * shapes + at)
+                store(paths.x_on_shapes, (start * subbands + t) * 2 * shapes + at, overlap)
+        _project(left, tables.shapes, paths.e_on_shapes[start])
+        _set_gain(paths, start)
+    return paths
+
+
+@inline
+def _set_left(left: np.ndarray, t: int, antenna: int, value: complex) -> None:
+    """Two real rows per subband, e and -j e, give both parts of v^H e in one real product."""
+    left[t, 0, antenna, 0], left[t, 0, antenna, 1] = value.real, value.imag
+    left[t, 1, antenna, 0], left[t, 1, antenna, 1] = value.imag, -value.real
+
+
+@inline
+def _project(left: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
+    """out[t, parts, k] += v_k^H e_t"""
+    depth, count = 2 * len(vectors), vectors.shape[2]
+    add_product(out, 2 * len(left), count, left, depth, 1, vectors, depth, vectors, 0, 0)
+
+
+@allocating
+def _first_gains(left: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    gains, parts = scratch(len(blocks) * BLOCK), zeroed(2 * len(left) * BLOCK)
+    for block in range(len(blocks)):
+        _project(left, blocks[block], parts)
+        for lane in range(0, BLOCK, LANES):
+            gain = splat(0)
+            for at in range(lane, len(parts), BLOCK):
+                gain = fma(load(parts, at), load(parts, at), gain)
+                store(parts, at, splat(0))
+            store(gains, block * BLOCK + lane, gain)
+    return gains
+
+
+@inline
+def _take_greatest(values: np.ndarray) -> int:
+    """Where the greatest value is, the earliest among equals. It is then struck out."""
+    top = load(values, 0)
+    for at in range(LANES, len(values), LANES):
+        top = maximum(load(values, at), top)
+    greatest = splat(lane_max(top))
+    for at in range(0, len(values), LANES):
+        mask = at_least(load(values, at), greatest)
+        if mask:
+            values[at + lowest_bit(mask)] = -np.inf
+            return at + lowest_bit(mask)
+    return 0
+
+
+@inline
+def _fit(paths: _Paths, path: int, t: int) -> tuple[complex, float, float]:
+    """conj(c) and |c|^2, for the c that brings c * x nearest to e, and 1 / |x|^2."""
+    inverse, match = 1 / max(paths.powers[path, t], LEAST_POWER), paths.matches[path, t]
+    real, imag = match.real * inverse, match.imag * inverse
+    return complex(real, imag), real * real + imag * imag, inverse
+
+
+@inline
+def _set_gain(paths: _Paths, path: int) -> None:
+    gain = 0.0
+    for t in range(paths.powers.shape[1]):
+        gain += _fit(paths, path, t)[1] * max(paths.powers[path, t], LEAST_POWER)
+    paths.gains[path] = gain
+
+
+@inline
+def _set_factors(paths: _Paths, path: int, phasor: complex, factors: np.ndarray) -> float:
+    """Per subband, what `_residual` multiplies by. Returns the sum of |c|^2."""
+    subbands, total = paths.powers.shape[1], 0.0
+    for t in range(subbands):
+        fit, weight, inverse = _fit(paths, path, t)
+        on_e = fit * phasor.conjugate()
+        factors[5 * t], factors[5 * t + 1] = on_e.real, on_e.imag
+        factors[5 * t + 2], factors[5 * t + 3] = -weight * phasor.real, weight * phasor.imag
+        factors[5 * t + 4] = inverse / 2 if 2 * t + 1 == subbands else inverse
+        total += weight
+    return total
+
+
+@inline
+def _residual(
+    paths: _Paths, path: int, t: int, shape: int, factors: np.ndarray
+) -> tuple[Vector, Vector, Vector]:
+    """The parts of shape^H (e - c x) conj(c phasor), and |shape^H e|^2 / |x|^2."""
+    _, subbands, _, shapes = paths.x_on_shapes.shape
+    at = (paths.starts[path] * paths.e_on_shapes.shape[1] + t) * 2 * shapes + shape
+    e_real, e_imag = load(paths.e_on_shapes, at), load(paths.e_on_shapes, at + shapes)
+    at = (path * subbands + t) * 2 * shapes + shape
+    x_real, x_imag = load(paths.x_on_shapes, at), load(paths.x_on_shapes, at + shapes)
+    a, b = load_splat(factors, 5 * t), load_splat(factors, 5 * t + 1)
+    c, d = load_splat(factors, 5 * t + 2), load_splat(factors, 5 * t + 3)
+    return (
+        a * e_real - b * e_imag + c * x_real - d * x_imag,
+        a * e_imag + b * e_real + c * x_imag + d * x_real,
+        fma(e_real, e_real, e_imag * e_imag) * load_splat(factors, 5 * t + 4),
+    )
+
+
+@inline
+def _make_offers(
+    paths: _Paths,
+    path: int,
+    tables: StageTables,
+    stage: int,
+    factors: np.ndarray,
+    total_weight: float,
+    folded: np.ndarray,
+    promises: np.ndarray,
+    places: np.ndarray,
+    lead: float,
+) -> None:
+    """For each group of shapes, the best place, and its rise plus the path's lead on the first."""
+    _, subbands, _, shapes = paths.x_on_shapes.shape
+    lower = tables.waves.shape[2]
+    for group in range(0, GROUPS, LANES):
+        best = (splat(0), splat(0))
+        for shape in range(group, shapes, GROUPS):
+            curvature = splat(total_weight)
+            for t in range(lower):
+                real, imag, share = _residual(paths, path, t, shape, factors)
+                far_real, far_imag, far = _residual(paths, path, subbands - 1 - t, shape, factors)
+                curvature = curvature - (share + far)
+                store(folded, 4 * t * LANES, real + far_real)
+                store(folded, (4 * t + 1) * LANES, imag + far_imag)
+                store(folded, (4 * t + 2) * LANES, real - far_real)
+                store(folded, (4 * t + 3) * LANES, imag - far_imag)
+            best = _scan_delays(tables, stage, shape, folded, curvature * splat(0.5), best)
+        half_rise, first_lane_place = best
+        store(promises, group, fma(splat(2), half_rise, splat(lead)))
+        store(places, group, where(greater(half_rise, splat(0)), first_lane_place, splat(-LANES)))
+        for lane in range(LANES):
+            places[group + lane] = max(places[group + lane] + np.float32(lane), np.float32(0))
+
+
+@inline
+def _scan_delays(
+    tables: StageTables,
+    stage: int,
+    shape: int,
+    folded: np.ndarray,
+    half_curvature: Vector,
+    best: tuple[Vector, Vector],
+) -> tuple[Vector, Vector]:
+    """Update each lane's best (half of the rise, place of lane 0) with one vector of shapes."""
+    waves, amplitudes = tables.waves, tables.amplitudes
+    _, delays, shapes = amplitudes.shape
+    for block in range(-(-tables.delay_counts[stage] // DELAYS_AT_ONCE)):
+        one = two = (splat(0), splat(0), splat(0), splat(0))
+        for t in range(waves.shape[2]):
+            at = 4 * ((stage * waves.shape[1] + block) * waves.shape[2] + t)
+            one = _add_wave(one, folded, t, load_splat(waves, at), load_splat(waves, at + 1))
+            two = _add_wave(two, folded, t, load_splat(waves, at + 2), load_splat(waves, at + 3))
+        place = block * DELAYS_AT_ONCE * shapes + shape
+        origin = stage * delays * shapes
+        best = _offer_pair(one, amplitudes, origin, place, half_curvature, best)
+        best = _offer_pair(two, amplitudes, origin, place + 2 * shapes, half_curvature, best)
+    return best
+
+
+@inline
+def _add_wave(sums: Sums, folded: np.ndarray, t: int, cosine: Vector, sine: Vector) -> Sums:
+    return (
+        fma(cosine, load(folded, 4 * t * LANES), sums[0]),
+        fma(cosine, load(folded, (4 * t + 1) * LANES), sums[1]),
+        fma(sine, load(folded, (4 * t + 2) * LANES), sums[2]),
+        fma(sine, load(folded, (4 * t + 3) * LANES), sums[3]),
+    )
+
+
+@inline
+def _offer_pair(
+    sums: Sums,
+    amplitudes: np.ndarray,
+    origin: int,
+    place: int,
+    half_curvature: Vector,
+    best: tuple[Vector, Vector],
+) -> tuple[Vector, Vector]:
+    """The slopes of a pair of delays are even + j odd and even - j odd."""
+    even_real, even_imag, odd_real, odd_imag = sums
+    along = maximum(absolute(even_real - odd_imag), absolute(even_imag + odd_real))
+    best = _offer(along, load(amplitudes, origin + place), place, half_curvature, best)
+    place += amplitudes.shape[2]
+    along = maximum(absolute(even_real + odd_imag), absolute(even_imag - odd_real))
+    return _offer(along, load(amplitudes, origin + place), place, half_curvature, best)
+
+
+@inline
+def _offer(
+    along: Vector,
+    amplitude: Vector,
+    place: int,
+    half_curvature: Vector,
+    best: tuple[Vector, Vector],
+) -> tuple[Vector, Vector]:
+    half_rise = amplitude * (along - amplitude * half_curvature)
+    return maximum(half_rise, best[0]), where(greater(half_rise, best[0]), splat(place), best[1])
+
+
+@inline
+def _extend(
+    paths: _Paths,
+    parent: int,
+    child: int,
+    tables: StageTables,
+    stage: int,
+    place: int,
+    term: np.ndarray,
+) -> None:
+    """Make `child` the parent plus the term at `place`, at its best quarter turn."""
+    _, subbands, _, shapes = paths.x_on_shapes.shape
+    delay, shape = divmod(place, shapes)
+    ramp = tables.ramps[stage, delay]
+    on_e, on_x = paths.e_on_shapes[paths.starts[parent]], paths.x_on_shapes[parent]
+    slope = 0j
+    for t in range(subbands):
+        fit, weight, _ = _fit(paths, parent, t)
+        residual = fit * complex(on_e[t, 0, shape], on_e[t, 1, shape])
+        residual -= complex(weight * on_x[t, 0, shape], weight * on_x[t, 1, shape])
+        slope += ramp[t].conjugate() * residual
+    turn = 2 * (slope.real < 0) if abs(slope.real) >= abs(slope.imag) else 1 + 2 * (slope.imag < 0)
+
+    amplitude = tables.amplitudes[stage, delay, shape]
+    for t in range(subbands):
+        term[t] = z = amplitude * QUARTER_TURNS[turn] * ramp[t]
+        added = z * complex(on_e[t, 0, shape], -on_e[t, 1, shape])
+        cross = z.real * on_x[t, 0, shape] + z.imag * on_x[t, 1, shape]
+        paths.matches[child, t] = paths.matches[parent, t] + added
+        paths.powers[child, t] = paths.powers[parent, t] + cross + cross + amplitude * amplitude
+    _set_gain(paths, child)
+    paths.starts[child] = paths.starts[parent]
+    for field in range(stage + 1):
+        paths.fields[child, field] = paths.fields[parent, field]
+    paths.fields[child, stage + 1] = 4 * place + turn if place else 0
+    if stage + 1 < len(tables.ramps):
+        _add_term(on_x, term, tables.overlaps[shape], paths.x_on_shapes[child])
+
+
+@inline
+def _add_term(before: np.ndarray, term: np.ndarray, overlap: np.ndarray, after: np.ndarray) -> None:
+    shapes = overlap.shape[1]
+    for t in range(len(term)):
+        z_real, z_imag = splat(term[t].real), splat(term[t].imag)
+        for shape in range(0, shapes, LANES):
+            at = 2 * t * shapes + shape
+            real, imag = load(overlap, shape), load(overlap, shapes + shape)
+            store(after, at, load(before, at) + z_real * real - z_imag * imag)
+            store(after, at + shapes, load(before, at + shapes) + z_real * imag + z_imag * real)

@@ -1,0 +1,177 @@
+"""The base station's end of the live link."""
+
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from cbedge.runtime.bs import BS
+from cbedge.runtime.codebook import Codebook
+from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.link.datagram import DatagramFormat, Envelope, RejectedDatagramError
+from cbedge.runtime.link.ledger import Ledger
+from cbedge.runtime.link.sockets import udp_socket
+from cbedge.runtime.report import Report
+from cbedge.runtime.support.closing import Closing
+from cbedge.runtime.support.files import PathLike
+
+LOOPBACK = "127.0.0.1"
+MAX_UES = 4096
+_DATAGRAM_BYTES = 2048
+_QUEUE_BYTES = 4 << 20
+_POLL_SECONDS = 0.05
+_DRAIN_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Latest:
+    """A UE's newest report."""
+
+    ue_id: int
+    start: int
+    sequence: int
+    report: Report
+    arrival: float  # on time.monotonic's clock
+    _bs: BS = field(repr=False, compare=False)
+
+    @property
+    def index(self) -> int:
+        return self.report.index
+
+    @property
+    def age(self) -> float:
+        """Seconds from its arrival to now."""
+        return time.monotonic() - self.arrival
+
+    @cached_property
+    def precoder(self) -> np.ndarray:
+        """complex64 (subcarrier, antenna), with unit-norm rows."""
+        return self._bs.precoder(self.index)
+
+
+class Receiver(Closing):
+    """Listens in a background thread and keeps each UE's latest report. Nothing is authenticated.
+
+    port: 0 takes a free one, which `address` then gives.
+    on_report: called in that thread with each accepted report. Keep it quick.
+
+    >>> with Receiver("site.cbk", port=5600) as receiver:
+    ...     latest = receiver.wait(ue_id=7, timeout=1)
+    ...     w, age = latest.precoder, latest.age
+    """
+
+    def __init__(
+        self,
+        codebook: Codebook | PathLike,
+        port: int = 0,
+        host: str = LOOPBACK,
+        max_ues: int = MAX_UES,
+        on_report: Callable[[Envelope], None] | None = None,
+    ) -> None:
+        self.bs = BS(codebook)
+        self._format, self._ledger = DatagramFormat(self.bs.codebook), Ledger(max_ues)
+        self._on_report = on_report
+        self._socket = _listen(host, port)
+        self.address: tuple[str, int] = self._socket.getsockname()[:2]
+        self._changed = threading.Condition(threading.Lock())
+        self._stop_by = float("inf")
+        self._ended = False
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._receive, name="cbedge receiver", daemon=True)
+        self._thread.start()
+
+    @property
+    def counts(self) -> dict[str, int]:
+        with self._changed:
+            self._raise_failure()
+            return dict(self._ledger.counts)
+
+    @property
+    def ue_ids(self) -> list[int]:
+        """From the UE that has been silent longest to the one heard last."""
+        with self._changed:
+            return list(self._ledger.entries)
+
+    def latest(self, ue_id: int) -> Latest | None:
+        """None until that UE has reported."""
+        with self._changed:
+            return self._latest(ue_id, None)
+
+    def wait(
+        self, ue_id: int, after: Latest | None = None, timeout: float | None = None
+    ) -> Latest | None:
+        """Block until the UE has a report newer than `after`.
+
+        Returns None if `timeout` seconds pass first, or the receiver is closed.
+        """
+        with self._changed:
+            self._changed.wait_for(lambda: self._latest(ue_id, after) or self._ended, timeout)
+            return self._latest(ue_id, after)
+
+    def close(self) -> None:
+        """Take in what has already arrived, then stop. The reports stay readable."""
+        self._stop_by = time.monotonic() + _DRAIN_SECONDS
+        self._thread.join()
+        self._socket.close()
+        self._raise_failure()
+
+    def _latest(self, ue_id: int, after: Latest | None) -> Latest | None:
+        self._raise_failure()
+        entry = self._ledger.entries.get(ue_id)
+        latest = Latest(*entry.envelope, entry.arrival, self.bs) if entry else None
+        return None if latest == after else latest
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _receive(self) -> None:
+        try:
+            while time.monotonic() < self._stop_by:
+                stopping = self._stop_by < float("inf")
+                try:
+                    datagram = self._socket.recv(_DATAGRAM_BYTES)
+                except TimeoutError:
+                    if stopping:
+                        return
+                else:
+                    self._take(datagram)
+        except Exception as error:  # raised again to the next caller, who would see stale reports
+            self._failure = error
+        finally:
+            with self._changed:
+                self._ended = True
+                self._changed.notify_all()
+
+    def _take(self, datagram: bytes) -> None:
+        with self._changed:
+            try:
+                envelope = self._format.unpack(datagram)
+            except RejectedDatagramError as error:
+                self._ledger.counts[error.args[0]] += 1
+                return
+            if not self._ledger.offer(envelope, time.monotonic()):
+                return
+            self._changed.notify_all()
+        if self._on_report:
+            self._on_report(envelope)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    listener, address = udp_socket(host, port)
+    with suppress(OSError):  # some systems refuse a size above their limit, where Linux caps it
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _QUEUE_BYTES)
+    listener.settimeout(_POLL_SECONDS)
+    try:
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise CbedgeError(
+            f"Cannot listen on {host} port {port} ({error.strerror}). Choose another."
+        ) from error
+    return listener

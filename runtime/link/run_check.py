@@ -1,0 +1,80 @@
+"""The run's check against input that is silently wrong.
+
+Swapped axes or the opposite sign still give valid indices, for precoders that deliver nothing.
+So a sample of frames is scored against its own precoders, and if that is far below the codebook's
+validation score, the other usual readings are tried. Some misreadings score well, since they look
+like a broadside beam. Those show as jumps between subcarriers, where a real channel is smooth.
+"""
+
+import numpy as np
+
+from cbedge.runtime.channels import Layout
+from cbedge.runtime.channels.misreadings import Reading, other_readings
+from cbedge.runtime.channels.smoothness import FAR_SMOOTHER, FEW_FRAMES, largest_jump
+from cbedge.runtime.errors import MisreadError
+from cbedge.runtime.metrics import sgcs
+from cbedge.runtime.support.progress import log
+from cbedge.runtime.ue import UE
+
+FAR_BELOW = 0.7  # of the validation SGCS
+_WAY_OUT = "If they are read rightly, add --no-check."
+
+
+def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False) -> float:
+    """The mean SGCS of some frames, none blank. Raises if another reading is clearly the right one.
+
+    The other arguments are those of `other_readings`.
+    """
+    scores, jump = _scores(ue, frames), largest_jump(frames)
+    score, expected = float(scores.mean()), ue.codebook.scores.get("sgcs", 0)
+    poor = score < FAR_BELOW * expected
+    fitting: list[tuple[float, frozenset[str], str]] = []
+    smoothest, smooth_advice = jump / FAR_SMOOTHER, ""
+    for reading in other_readings(frames, layout, raw):
+        if not (poor or _shows_in_smoothness(reading)):
+            continue
+        other_jump = largest_jump(reading.frames)
+        if other_jump > 2 * jump:  # scrambled channels can suit a codebook by chance
+            continue
+        other = _scores(ue, reading.frames)
+        changes_precoders = not np.allclose(other, scores, atol=1e-4)
+        if other_jump < smoothest and changes_precoders and _shows_in_smoothness(reading):
+            smoothest, smooth_advice = other_jump / 2, reading.advice
+        # A further change has to earn its place.
+        simpler = [1.1 * fit for fit, changes, _ in fitting if changes < reading.changes]
+        if other.mean() >= max([FAR_BELOW * expected, *simpler]) and _clearly_above(other, scores):
+            fitting.append((float(other.mean()), reading.changes, reading.advice))
+
+    figures = f"These frames score SGCS {score:.2f}, against {expected:.2f} in validation"
+    if poor and fitting:
+        # Where two readings fit about as well, only the user knows which is true.
+        best = max(fit for fit, _, _ in fitting)
+        remedies = (f"{fit:.2f} if you {advice}" for fit, _, advice in fitting if 1.1 * fit >= best)
+        raise MisreadError(f"{figures}, but {', or '.join(remedies)}. {_WAY_OUT}")
+    if smooth_advice:
+        raise MisreadError(
+            "These frames jump between neighbouring subcarriers, but are smooth, as channels are, "
+            f"if you {smooth_advice}. {_WAY_OUT}"
+        )
+    if poor and len(frames) >= FEW_FRAMES:
+        log.warning("%s: the codebook suits these channels poorly. Design one from them.", figures)
+    return score
+
+
+def _scores(ue: UE, frames: np.ndarray) -> np.ndarray:
+    return sgcs(frames, ue.codebook.scheme.precoders(ue.report_batch(frames).fields))
+
+
+def _clearly_above(other: np.ndarray, scores: np.ndarray) -> bool:
+    """By three standard errors, or where frames are too few to tell, fourfold."""
+    if len(scores) < FEW_FRAMES:
+        return other.mean() > 4 * scores.mean()
+    gain = other - scores
+    return gain.mean() > max(3 * gain.std(ddof=1) / np.sqrt(len(gain)), 0.3 * scores.mean())
+
+
+def _shows_in_smoothness(reading: Reading) -> bool:
+    """A sign does not. Nor do the axes of a short band, which can be rougher than the array."""
+    count, subcarriers, antennas = reading.frames.shape
+    axes_show = "axes" not in reading.changes or subcarriers >= 2 * antennas
+    return count >= FEW_FRAMES and axes_show and "conjugate" not in reading.changes

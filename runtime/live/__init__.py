@@ -1,1 +1,0 @@
-"""Live feedback: raw frames in, and UDP datagrams from a UE to a base station."""

@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+import pytest
+
+from cbedge.runtime.schemes import KINDS, TIE
+from tests.synthetic import multipath, synthetic_codebook
+
+pytest.importorskip("faiss")
+
+H = multipath(12, 48, 8)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_library_route_does_the_same_job(kind):
+    from itertools import product
+
+    from cbedge.benchmarks.speed.library import Pipeline, library_routes
+
+    scheme = synthetic_codebook(kind, 48, 8).scheme
+    for steps in product(*(options.items() for options in library_routes(scheme, 1, len(H)))):
+        assert scheme.regret(H, Pipeline(dict(steps)).encode_batch(H)).max() <= TIE
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_reports_each_pipeline_by_stage_and_paced(cbedge, kind):
+    synthetic_codebook(kind, 48, 8).save("site.cbk")
+    np.save("h.npy", H)
+    command = ["bench", "latency", "site.cbk", "h.npy", "--frame-rate", 5000]
+    figures = json.loads(cbedge(*command, "--json").stdout)
+    assert figures["reference"]["wrong"] == 0
+    assert len(figures["pipelines"]) == (2 if kind == "cnn" else 3)
+    for pipeline in figures["pipelines"].values():
+        assert len(pipeline["stages"]) >= 2
+        for times in (pipeline["back_to_back"], pipeline["paced"], *pipeline["stages"].values()):
+            assert 0 < times["p50_us"] <= times["p99_us"] <= times["max_us"]
+    assert "from libraries" in cbedge(*command).stdout
+
+
+def test_the_batch_benchmark_times_memory_and_file(cbedge):
+    synthetic_codebook("gain", 48, 8, bits=5).save("site.cbk")
+    np.save("h.npy", H)
+    rows = json.loads(cbedge("bench", "batch", "site.cbk", "h.npy", "--json").stdout)["rows"]
+    assert rows[0].keys() >= {"encode_batch_us", "library_encode_batch_us", "run_us"}
+    assert all(figure > 0 for row in rows for figure in row.values())
+
+
+def test_the_suite_covers_each_method_at_each_shape(cbedge):
+    pytest.importorskip("torch")
+    parts = ["--part", "shapes", "--part", "clustering"]
+    figures = json.loads(cbedge("bench", "suite", "--quick", *parts, "--json").stdout)
+    assert [row["wrong"] for row in figures["shapes"]] == [0] * 6
+    ours, _, faiss = (row["distortion"] for row in figures["clustering"])
+    assert ours == pytest.approx(faiss, rel=0.3)

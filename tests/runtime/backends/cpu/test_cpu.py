@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cbedge.codebooks.dft import wideband_dft
+from cbedge.runtime import UE, Codebook, UnusableFrameError
+from cbedge.runtime.packing import to_ints
+from cbedge.runtime.support import cores
+from tests.backend_suite import BackendSuite, assert_matches_reference
+from tests.conftest import ROOT
+from tests.synthetic import multipath, noise, synthetic_codebook
+
+
+class TestCpu(BackendSuite):
+    @pytest.fixture
+    def open_ue(self):
+        return lambda codebook: UE(codebook, backend="cpu")
+
+
+@pytest.mark.parametrize("kind", ["cnn", "gain"])
+@pytest.mark.parametrize("seed", range(25))
+def test_the_pruned_searches_are_exact_at_random_sizes_and_snrs(kind, seed):
+    rng = np.random.default_rng(seed)
+    shape = int(rng.integers(2, 200)), int(rng.integers(1, 70))
+    ue = UE(synthetic_codebook(kind, *shape, bits=int(rng.integers(1, 10)), seed=seed), "cpu")
+    h = multipath(40, *shape, seed=seed, paths=int(rng.integers(1, 9)))
+    h += noise(h.shape, seed) * np.geomspace(1e-10, 1e-3, len(h))[:, None, None]
+    assert_matches_reference(ue, h)
+
+
+@pytest.mark.parametrize("antennas", [2, 7, 32])
+def test_the_beam_search_survives_equal_eigenvalues_and_repeated_beams(antennas):
+    scheme = wideband_dft(antennas, antennas, bits=8)
+    scheme = replace(scheme, beams=scheme.beams[np.arange(256) // 2 * 2])
+    white = np.eye(antennas, dtype=np.complex64)
+    two_beams = scheme.beams[np.arange(antennas) % 2 * 128].conj()
+    one_antenna = white[[0] * antennas]
+    h = np.array([white, two_beams, one_antenna, white + 1e-3 * two_beams])
+    assert_matches_reference(UE(Codebook(scheme, b""), "cpu"), h)
+
+
+def test_a_batch_shared_among_threads_keeps_its_order(monkeypatch):
+    monkeypatch.setattr(cores, "SHARE_BYTES", 4096)
+    monkeypatch.setattr(cores, "usable_cores", lambda: 3)
+    ue, h = UE(synthetic_codebook("gain", 16, 8, bits=6), "cpu"), multipath(500, 16, 8)
+    assert to_ints(ue.encode_batch(h)) == [ue.encode(frame) for frame in h]
+    h[[333, 444]] = 0
+    with pytest.raises(UnusableFrameError, match="Sample 333"):
+        ue.encode_batch(h)
+
+
+def test_the_narrower_vectors_of_other_processors():
+    from cbedge.runtime.backends.cpu.simd import LANES
+
+    if LANES == 8:
+        pytest.skip("this processor has them, so the suite has run with them")
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "matches_reference or pruned"]
+    result = subprocess.run(command, cwd=ROOT, env=generic, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
