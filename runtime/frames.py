@@ -9,6 +9,9 @@ class FrameShape(NamedTuple):
     subcarriers: int
     antennas: int
 
+    def __str__(self) -> str:
+        return f"{self.subcarriers} subcarriers and {self.antennas} antennas"
+
     @property
     def nbytes(self) -> int:
         """Of one frame, or one precoder, as complex64."""

@@ -49,7 +49,7 @@ class UE(Closing):
             fields = self._backend.search(clean)
         if fields[0] == OUT_OF_RANGE:
             fields = self._search_rescaled(frame, "The frame")
-        return join(fields, self._widths)
+        return fields[0] if len(fields) == 1 else join(fields, self._widths)
 
     def report(self, frame: ArrayLike) -> Report:
         return Report(self.encode(frame), self.bits)
@@ -99,10 +99,9 @@ class UE(Closing):
             )
         if frames.shape[len(leading_axes) :] != self.frame_shape:
             axes = ", ".join([*leading_axes, "subcarrier", "antenna"])
-            subcarriers, antennas = self.frame_shape
             raise CbedgeError(
-                f"Got shape {frames.shape}, but the codebook is for {subcarriers} subcarriers and "
-                f"{antennas} antennas. Order the axes as ({axes}), or design one for this shape."
+                f"Got shape {frames.shape}, but the codebook is for {self.frame_shape}. Order the "
+                f"axes as ({axes}), or design a codebook for this shape."
             )
 
     def _search_rescaled(self, frame: np.ndarray, name: str) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import sample_marks
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames import is_blank
+from cbedge.runtime.frames import FrameShape, is_blank
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def survey(channels: Channels, marks: Mapping[str, np.ndarray], allow_training: 
     return Survey(usable, trained_on)
 
 
-def check_same_frames(channels: Channels, shape: tuple[int, int], owner: str) -> None:
+def check_same_frames(channels: Channels, shape: FrameShape, owner: str) -> None:
     if shape != channels.frame_shape:
         raise CbedgeError(
-            f"{owner} has {shape[0]} subcarriers and {shape[1]} antennas, but the test channels "
-            f"have {channels.shape[1]} and {channels.shape[2]}. Use one shape throughout."
+            f"{owner} has {shape}, but the test channels have {channels.frame_shape}. "
+            "Use one shape throughout."
         )

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-Step = Callable[[Any], Any]
+from cbedge.runtime.backends.backend import Step
+
 Name = TypeVar("Name")
 _SETTLE_SECONDS = 0.1  # BLAS threads spin about this long after their last job
 _TURNS = 4

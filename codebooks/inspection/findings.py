@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from cbedge.runtime.errors import CbedgeError, require_extra
+from cbedge.runtime.errors import require_extra
+from cbedge.runtime.feedback.containers import checked_suffix
 from cbedge.runtime.support.files import PathLike, check_output, write_whole
 
 RANGE_DB = 30
 _SHADES = " .:-=+*#%@"
 _ROWS, _COLUMNS = 16, 64
-_IMAGE_FORMATS = (".png", ".pdf", ".svg")
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,6 @@ class Findings:
 
 def check_image(path: PathLike, *inputs: PathLike) -> None:
     """Refuse, before any slow work, an image that cannot be written."""
-    if Path(path).suffix.lower() not in _IMAGE_FORMATS:
-        raise CbedgeError(f"Cannot draw {path}. End its name with {', '.join(_IMAGE_FORMATS)}.")
+    checked_suffix(path, (".png", ".pdf", ".svg"))
     check_output(path, *inputs)
     require_extra("bench", "Saving a picture", "matplotlib")

@@ -1,4 +1,4 @@
-"""The back ends, loaded by name. Each module has `create(codebook) -> Backend`."""
+"""The back ends, loaded by name. Each has a `create` that returns a `Backend`."""
 
 import logging
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from cbedge.runtime.backends.backend import Backend
 from cbedge.runtime.backends.builds import NotBuiltError
+from cbedge.runtime.backends.gpu import backend as gpu_backend
 from cbedge.runtime.backends.gpu.board import is_jetson
 from cbedge.runtime.backends.gpu.prerequisites import NoGpuError
 from cbedge.runtime.codebook import Codebook
@@ -23,6 +24,8 @@ def open_backend(codebook: Codebook, name: str) -> tuple[str, Backend]:
     """Start the named back end, or for "auto" the fastest that can run. Returns its name too."""
 
     def start(name: str) -> tuple[str, Backend]:
+        if name in GPU_BACKENDS:  # they differ only in what runs the encoder
+            return name, gpu_backend.create(codebook, name)
         return name, import_module(f"{__name__}.{name}").create(codebook)
 
     return first_working(name, start)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -42,10 +43,9 @@ def run_file(ue: UE, channels: Channels, sinks: Sequence[Sink], check: bool = Tr
     timed = min(TIMED_FRAMES, 5 * step, len(channels))
     for start in range(0, timed, step):
         for frame in channels.read(start, min(start + step, timed)):
-            _deliver(_encode_timed(ue, frame, summary), sinks, summary)
+            _deliver([_encode_timed(ue, frame, summary)], sinks, summary)
     for reports in _encode_chunks(ue, channels, range(timed, len(channels), step)):
-        for report in reports:
-            _deliver(report, sinks, summary)
+        _deliver(reports, sinks, summary)
     return summary
 
 
@@ -57,7 +57,7 @@ def run_live(
     sample: list[np.ndarray] = []
     for frame in frames:
         report = _encode_timed(ue, frame, summary)
-        _deliver(report, sinks, summary)
+        _deliver([report], sinks, summary)
         if check and summary.sgcs is None and report is not None:
             sample.append(frame.copy())
             if len(sample) == sample_size(ue.frame_shape):
@@ -78,10 +78,10 @@ def _encode_timed(ue: UE, frame: np.ndarray, summary: RunSummary) -> Report | No
     return report
 
 
-def _deliver(report: Report | None, sinks: Sequence[Sink], summary: RunSummary) -> None:
-    summary.frames += 1
-    summary.invalid += report is None
-    for sink in sinks:
+def _deliver(reports: list[Report | None], sinks: Sequence[Sink], summary: RunSummary) -> None:
+    summary.frames += len(reports)
+    summary.invalid += len(reports) - sum(map(bool, reports))
+    for report, sink in product(reports, sinks):
         sink.add(report)
 
 

@@ -147,7 +147,7 @@ class CnnScheme(Scheme):
 
     def precoders(self, fields: np.ndarray) -> np.ndarray:
         """conj(g) / |g|, with g[f] = sum_t codeword[t] * exp(-j 2 pi f (first_tap + t) / N)."""
-        taps = _as_complex(self.codewords[fields[:, 0]]).conj()
+        taps = _as_complex(self.codewords.take(fields[:, 0], 0)).conj()
         # As a real product, since NumPy's loops can run at a third of their speed after cgemm.
         rows = np.concatenate([taps, 1j * taps], axis=1).view(np.float32)
         return scale_to_unit_rows((self._basis @ rows).view(np.complex64))

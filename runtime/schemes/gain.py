@@ -105,4 +105,4 @@ class GainScheme(Scheme):
         return (greatest - gains[np.arange(len(h)), fields[:, 0]]) / np.maximum(greatest, 1e-12)
 
     def precoders(self, fields: np.ndarray) -> np.ndarray:
-        return np.repeat(self.beams[fields], self.subcarriers, axis=1)
+        return self.beams.take(fields, 0).repeat(self.subcarriers, axis=1)

@@ -122,17 +122,17 @@ class StagesScheme(Scheme):
         """exp(2j pi (phase +- delay * t)), t counted from mid-band: (stage, d, subband)."""
         signed = (self.delays[:, :, None] * [1.0, -1.0]).reshape(len(self.delays), -1, 1)
         turns = self.phases[:, None, None] + signed * from_middle(self.subbands)
-        return np.exp(2j * np.pi * turns)
+        return np.exp(2j * np.pi * turns).astype(np.complex64)
 
     @cached_property
     def unturned_beams(self) -> np.ndarray:
         """beams / carriers: the first term of the sum that the carrier then turns."""
-        return self.beams * self.carriers.conj().astype(np.complex128)
+        return self.beams * self.carriers.conj()
 
     @cached_property
     def overlaps(self) -> np.ndarray:
         """shape^H v, for v each shape and then each unturned beam: (v, shape)."""
-        return np.vstack([self.shapes, self.unturned_beams]) @ self.shapes.conj().T
+        return np.vstack([self.shapes, self.unturned_beams], dtype=complex) @ self.shapes.conj().T
 
     @cached_property
     def used_pairs(self) -> np.ndarray:
@@ -233,13 +233,13 @@ class StagesScheme(Scheme):
         place, turn = np.divmod(fields[:, 1:], 4)
         delay, shape = np.divmod(place, len(self.shapes))
         stage = np.arange(len(self.phases))
-        sizes = self.amplitudes[stage, delay, shape] * QUARTER_TURNS[turn]
-        return Terms(delay, shape, sizes[..., None] * self._single_ramps[stage, delay])
+        sizes = self.amplitudes[stage, delay, shape] * QUARTER_TURNS.take(turn)
+        return Terms(delay, shape, sizes[..., None] * self.ramps[stage, delay])
 
     def unturned_sums(self, first: np.ndarray, terms: Terms) -> np.ndarray:
         """The first beams plus their terms, before the carriers: (sample, subband, antenna)."""
         x = terms.profiles.swapaxes(1, 2) @ self.shapes.take(terms.shape, 0)
-        x += self._single_beams.take(first, 0)[:, None]
+        x += self.unturned_beams.take(first, 0)[:, None]
         return x
 
     def precoders(self, fields: np.ndarray) -> np.ndarray:
@@ -249,18 +249,10 @@ class StagesScheme(Scheme):
         power = np.einsum("nta,nta->nt", parts, parts)
         if power.min(initial=1) < 1e-12:  # the terms cancel: the first beam stands alone
             samples, subbands = np.nonzero(power < 1e-12)
-            x[samples, subbands], power[samples, subbands] = self._single_beams[first[samples]], 1
+            x[samples, subbands], power[samples, subbands] = self.unturned_beams[first[samples]], 1
         parts /= np.sqrt(power)[..., None]
         x *= self.carriers.take(fields[:, :1], 0)
         return x.repeat(self._sizes, axis=1)
-
-    @cached_property
-    def _single_ramps(self) -> np.ndarray:
-        return self.ramps.astype(np.complex64)
-
-    @cached_property
-    def _single_beams(self) -> np.ndarray:
-        return self.unturned_beams.astype(np.complex64)
 
     def on_grid(self, subcarriers: int) -> "StagesScheme":
         edges = -(-self.edges * subcarriers // self.subcarriers)

@@ -26,12 +26,10 @@ def _encode_frames(frames: np.ndarray, tables: StageTables, out: np.ndarray) -> 
 class CpuBackend(CompiledBackend):
     def __init__(self, codebook: Codebook) -> None:
         assert isinstance(codebook.scheme, StagesScheme)
-        tables = stage_tables(codebook.scheme)
-        self._edges = tables.edges
-        super().__init__(codebook, _encode_frames, tables)
+        super().__init__(codebook, _encode_frames, stage_tables(codebook.scheme))
 
     def steps(self) -> dict[str, Step]:
-        find = direct(directions, self._edges)
+        find = direct(directions, self._tables.edges)
         return {
             "subband directions": lambda frame: find(frame)[0],
             "search": direct(best_fields, self._tables),

@@ -1,4 +1,4 @@
-"""The host side of both GPU back ends."""
+"""The host side of `cuda`, and of `tensorrt`, which runs an engine in place of one kernel."""
 
 import hashlib
 import threading
@@ -85,7 +85,7 @@ class GpuBackend(Backend):
         return self._gpu.call(work, *arguments)
 
 
-def open_built(codebook: Codebook, backend: str) -> GpuBackend:
+def create(codebook: Codebook, backend: str) -> GpuBackend:
     target = Target(codebook, backend)
     try:
         return GpuBackend(target, target.file.load())

@@ -1,9 +1,0 @@
-"""The `cuda` back end: three kernels, for a GPU with no TensorRT."""
-
-from cbedge.runtime.backends.backend import Backend
-from cbedge.runtime.backends.gpu.backend import open_built
-from cbedge.runtime.codebook import Codebook
-
-
-def create(codebook: Codebook) -> Backend:
-    return open_built(codebook, "cuda")
