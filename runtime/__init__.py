@@ -6,7 +6,8 @@ from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
 from cbedge.runtime.link.receiver import Receiver
 from cbedge.runtime.link.sender import Sender
-from cbedge.runtime.metrics import rate, sgcs
+from cbedge.runtime.metrics import layer_sgcs, mmse_rate, rate, sgcs
+from cbedge.runtime.report import Report, Reports
 from cbedge.runtime.ue import UE
 
 __all__ = [
@@ -15,8 +16,12 @@ __all__ = [
     "CbedgeError",
     "Codebook",
     "Receiver",
+    "Report",
+    "Reports",
     "Sender",
     "UnusableFrameError",
+    "layer_sgcs",
+    "mmse_rate",
     "open_channels",
     "rate",
     "read_channels",

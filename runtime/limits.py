@@ -3,6 +3,8 @@
 from cbedge.runtime.errors import CbedgeError
 
 MAX_ANTENNAS = 512
+MAX_RX = 16
+MAX_RANK = 4
 MAX_SUBCARRIERS = 16_384
 MAX_SUBBANDS = 512
 MAX_AXES = 12

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
+
 # A subcarrier 120 dB below its frame's strongest is a guard band or a DC null, plus round-off.
 EMPTY_SUBCARRIER = 1e-12
 
@@ -36,7 +39,13 @@ def sgcs(h: np.ndarray, w: np.ndarray) -> np.ndarray:
 
     h: complex (sample, subcarrier, antenna). A blank sample scores 0.
     w: the same shape, or one that broadcasts to it, with unit-norm rows.
+
+    For (sample, rx, subcarrier, antenna) it is `layer_sgcs` of the first layer.
     """
+    if h.ndim == 4 and h.shape[1] > 1:
+        return layer_sgcs(h, _first_layer(h, w))[:, 0]
+    if h.ndim == 4:
+        h, w = h[:, 0], _first_layer(h, w)[:, 0]
     return (received_power(h, w) * subcarrier_weights(h)).sum(-1)
 
 
@@ -45,14 +54,100 @@ def rate(h: np.ndarray, w: np.ndarray, snr_db: float | np.ndarray = 10.0) -> np.
 
     rate[n] = mean_f log2(1 + SNR * |sum_a h * w|^2 / mean_f |h[n, f]|^2), over occupied
     subcarriers: each channel is scaled so that perfect precoding gives it `snr_db` on average.
+    With several UE antennas, their received powers add, and w is the first layer.
     """
-    power = row_power(h)
+    if h.ndim == 4:
+        h = at_unit_scale(h)
+        received = received_power(h, _first_layer(h, w)).sum(1)
+        power = np.linalg.svd(h.swapaxes(1, 2), compute_uv=False)[..., 0].astype(float) ** 2
+    else:
+        received, power = received_power(h, w), row_power(h)
     count = np.maximum(occupied(power).sum(-1, keepdims=True), 1)
     mean_power = np.maximum(power.sum(-1, keepdims=True) / count, np.finfo(np.float64).tiny)
-    gain = received_power(h, w) / mean_power
+    gain = received / mean_power
     snr = 10 ** (np.asarray(snr_db) / 10)
     rates = np.log2(1 + gain[..., None] * snr.reshape(-1)).sum(-2) / count
     return rates.reshape(len(h), *snr.shape)
+
+
+def _first_layer(h: np.ndarray, w: np.ndarray) -> np.ndarray:
+    return w[:, :1] if w.ndim == 4 else np.broadcast_to(w, h[:, 0].shape)[:, None]
+
+
+def layer_sgcs(
+    h: np.ndarray, w: np.ndarray, subbands: int | np.ndarray | None = None
+) -> np.ndarray:
+    """3GPP's SGCS: |v^H w|^2 for each layer and its subband eigenvector v. (sample, layer)
+
+    h: complex (sample, rx, subcarrier, antenna). The mean is over occupied subcarriers.
+    w: (sample, layer, subcarrier, antenna), with unit-norm rows, or zeros for an unused layer.
+    subbands: their size or their edges. By default they are those that `design` makes.
+    """
+    h, w = at_unit_scale(with_rx(h)), with_rx(w)
+    edges = subbands if isinstance(subbands, np.ndarray) else subband_edges(h.shape[2], subbands)
+    best = eigenvectors(h, edges, w.shape[1])[0].repeat(np.diff(edges), axis=2)
+    used = occupied(row_power(h).sum(1))[:, None]
+    return (received_power(best.conj(), w) * used).sum(2) / np.maximum(used.sum(2), 1)
+
+
+def noise_power_at(h: np.ndarray, pair_snr_db: float) -> np.ndarray:
+    """The noise that lies `pair_snr_db` below each frame's mean |h|^2: float64 (sample,).
+
+    That is the SNR of one BS antenna at one UE antenna, over the occupied subcarriers.
+    """
+    h = with_rx(h)
+    power = row_power(h).sum(1)
+    values = np.maximum(occupied(power).sum(1), 1) * h.shape[1] * h.shape[3]
+    return power.sum(1) / values * 10 ** (-pair_snr_db / 10)
+
+
+def mmse_sinr(h: np.ndarray, w: np.ndarray, noise_power: float | np.ndarray) -> np.ndarray:
+    """Each layer's SINR after a linear MMSE receiver: float64 (sample, layer, subcarrier).
+
+    With G[r, l] = sum_a h[r] * w[l] and the layers sharing a power of 1 equally, it is
+    1 / ((I + G^H G / (rank * noise_power))^-1)[l, l] - 1.
+
+    h, w: as for `layer_sgcs`. noise_power: on h's scale, for all samples or for each.
+    """
+    h, w = with_rx(h), with_rx(w)
+    rank = np.maximum(w[:, :, 0].any(2).sum(1), 1)
+    g = (h.swapaxes(1, 2) @ w.transpose(0, 2, 3, 1)).astype(np.complex128)
+    g /= np.sqrt(rank * noise_power)[:, None, None, None]
+    gram = g.conj().swapaxes(2, 3) @ g
+    # The loading keeps the inverse finite where the noise is below the channel's rounding.
+    loading = np.maximum(1, 1e-13 * np.einsum("nfll->nf", gram).real)[..., None, None]
+    errors = np.einsum("nfll->nlf", np.linalg.inv(gram / loading + np.eye(w.shape[1]))).real
+    return np.maximum(1 / errors - 1, 0)
+
+
+def mmse_rate(h: np.ndarray, w: np.ndarray, pair_snr_db: float) -> np.ndarray:
+    """Bit/s/Hz of all layers, from `mmse_sinr` at `noise_power_at` that SNR: (sample,)."""
+    h = at_unit_scale(with_rx(h))
+    noise_power = np.maximum(noise_power_at(h, pair_snr_db), 1e-100)  # a blank frame has none
+    count = np.maximum(occupied(row_power(h).sum(1)).sum(1), 1)
+    return np.log2(1 + mmse_sinr(h, w, noise_power)).sum((1, 2)) / count
+
+
+def orthonormal(w: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt along the layers of complex (sample, layer, subband, antenna), as complex64.
+
+    A layer that lies within the earlier ones gives way to the first antenna that they leave free.
+    """
+    w = w.astype(np.complex128)
+    for layer in range(w.shape[1]):
+        earlier, x = w[:, :layer], w[:, layer]
+        rest = _outside(earlier, x)
+        lost = row_power(rest) <= 1e-6 * row_power(x)
+        if lost.any():
+            unused = (np.abs(earlier) ** 2).sum(1) < (layer + 0.5) / w.shape[3]
+            spare = np.eye(w.shape[3], dtype=complex)[unused.argmax(2)]
+            rest = np.where(lost[..., None], _outside(earlier, spare), rest)
+        w[:, layer] = rest / np.sqrt(row_power(rest))[..., None]
+    return w.astype(np.complex64)
+
+
+def _outside(layers: np.ndarray, x: np.ndarray) -> np.ndarray:
+    return x - np.einsum("nlt,nlta->nta", np.einsum("nlta,nta->nlt", layers.conj(), x), layers)
 
 
 def matched_precoder(h: np.ndarray) -> np.ndarray:

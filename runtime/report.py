@@ -6,6 +6,8 @@ report's index.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import overload
 
 import numpy as np
 
@@ -13,33 +15,57 @@ import numpy as np
 @dataclass(slots=True, unsafe_hash=True)  # not frozen, which would treble the cost of making one
 class Report:
     index: int  # 0 <= index < 2**bits
-    bits: int
+    bits: int  # of the precoder, for all layers
+    rank: int = 1
+    cqi: int | None = None  # of TS 38.214 Table 5.2.2.1-3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reports:
-    """One report per sample.
+    """One report per sample. `reports[n]` is a `Report`, and its attributes are here as columns.
 
     fields: integer (sample, field).
     widths: the bits sent for each field, broadcast against `fields`. An unsent field has 0.
+    ranks: broadcast against (sample,).
+    cqi: integer (sample,), or None if the UE was told no noise power.
     """
 
     fields: np.ndarray
     widths: np.ndarray | int
+    ranks: np.ndarray | int = 1
+    cqi: np.ndarray | None = None
 
-    @property
-    def bits(self) -> np.ndarray:
-        """The length of each report, (sample,)."""
-        return np.broadcast_to(self.widths, self.fields.shape).sum(1)
-
-    @property
-    def indices(self) -> list[int]:
+    @cached_property
+    def index(self) -> list[int]:
         widths = np.broadcast_to(self.widths, self.fields.shape)
         # Whole columns at once, of Python's ints, which have no limit.
         return np.asarray(join(self.fields.T.astype(object), widths.T.astype(object))).tolist()
 
+    @property
+    def bits(self) -> np.ndarray:
+        return np.broadcast_to(self.widths, self.fields.shape).sum(1)
+
+    @property
+    def rank(self) -> np.ndarray:
+        return np.broadcast_to(self.ranks, len(self))
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
     def __iter__(self) -> Iterator[Report]:
-        return map(Report, self.indices, self.bits.tolist())
+        cqi = [None] * len(self) if self.cqi is None else self.cqi.tolist()
+        return map(Report, self.index, self.bits.tolist(), self.rank.tolist(), cqi)
+
+    @overload
+    def __getitem__(self, samples: int) -> Report: ...
+    @overload
+    def __getitem__(self, samples: slice) -> list[Report]: ...
+    def __getitem__(self, samples: int | slice) -> Report | list[Report]:
+        return self._listed[samples]
+
+    @cached_property
+    def _listed(self) -> list[Report]:
+        return list(self)
 
 
 def join(fields: Iterable[int], widths: Iterable[int]) -> int:

@@ -59,7 +59,7 @@ class UE(Closing):
 
         Returns int64 (sample,), or beyond 53 bits uint8 (sample, byte), big-endian.
         """
-        return to_rows(self.report_batch(frames).indices, self.bits)
+        return to_rows(self.report_batch(frames).index, self.bits)
 
     def report_batch(self, frames: ArrayLike) -> Reports:
         frames = np.asarray(frames)

@@ -4,13 +4,13 @@ import numpy as np
 
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import Codebook
+from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.packing import checked_indices
 from cbedge.runtime.report import split
 from cbedge.runtime.schemes import CnnScheme, GainScheme, StagesScheme
 from cbedge.runtime.schemes.cnn import cnn1, delay_angle
 from cbedge.runtime.schemes.stages import term_places
-from cbedge.runtime.schemes.subbands import subband_edges
 
 
 def noise(shape, seed=0):

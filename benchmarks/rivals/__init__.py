@@ -2,9 +2,9 @@
 
 from cbedge.benchmarks.rivals.dft import SubcarrierDft, WidebandDft
 from cbedge.benchmarks.rivals.etype2 import EnhancedTypeTwo
-from cbedge.benchmarks.rivals.geometry import Geometry
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.benchmarks.rivals.type1 import TypeOne, type1_precoders
+from cbedge.codebooks.geometry import Geometry
 
 __all__ = [
     "EnhancedTypeTwo",

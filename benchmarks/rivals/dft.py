@@ -1,27 +1,15 @@
 """Oversampled DFT beams: one for the band, or, as the paper's rival, one for every subcarrier."""
 
-from functools import reduce
-
 import numpy as np
 
 from cbedge.benchmarks.rivals.contender import Contender
-from cbedge.benchmarks.rivals.geometry import Geometry
-from cbedge.codebooks.dft import dft_beams
+from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.limits import MAX_SEARCH_BITS
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes import GainScheme
 
 _GAINS_AT_ONCE = 1 << 17
-
-
-def dft_grid(geometry: Geometry, bits: int) -> np.ndarray:
-    """2**bits beams, complex64 (beam, antenna). Each bit goes to the array's coarsest axis."""
-    sizes = [size for size in geometry.axes.values() if size > 1] or [1]
-    counts = np.ones(len(sizes), int)
-    for _ in range(bits):
-        counts[(counts / sizes).argmin()] *= 2
-    return reduce(np.kron, map(dft_beams, sizes, counts))
 
 
 class WidebandDft(Contender):
@@ -33,7 +21,7 @@ class WidebandDft(Contender):
         self, frame_shape: tuple[int, int], bits: int, geometry: Geometry | None = None
     ) -> None:
         self.bits = min(bits, MAX_SEARCH_BITS)
-        beams = dft_grid(geometry or Geometry.parse(None, frame_shape[1]), self.bits)
+        beams = (geometry or Geometry.parse(None, frame_shape[1])).dft_grid(self.bits)
         self._scheme = GainScheme(*frame_shape, self.bits, beams)
 
     def encode(self, h: np.ndarray) -> Reports:
@@ -52,7 +40,7 @@ class SubcarrierDft(Contender):
         self, frame_shape: tuple[int, int], bits: int, geometry: Geometry | None = None
     ) -> None:
         self._width = min(bits, MAX_SEARCH_BITS)
-        self._beams = dft_grid(geometry or Geometry.parse(None, frame_shape[1]), self._width)
+        self._beams = (geometry or Geometry.parse(None, frame_shape[1])).dft_grid(self._width)
         self.bits = frame_shape[0] * self._width
 
     def encode(self, h: np.ndarray) -> Reports:

@@ -12,7 +12,7 @@ import numpy as np
 
 from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.etype2_coefficients import Codes, largest, search, tap_basis
-from cbedge.benchmarks.rivals.geometry import Panel, UndefinedRivalError, field_width
+from cbedge.benchmarks.rivals.panel import Panel, UndefinedRivalError, field_width
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.runtime.report import Reports
 

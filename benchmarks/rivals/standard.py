@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.benchmarks.rivals.etype2 import COMBINATIONS, EnhancedTypeTwo
-from cbedge.benchmarks.rivals.geometry import Geometry, UndefinedRivalError
+from cbedge.benchmarks.rivals.panel import UndefinedRivalError, standard_panel
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.benchmarks.rivals.type1 import TypeOne
+from cbedge.codebooks.geometry import Geometry
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class StandardRivals:
 
 def standard_rivals(geometry: Geometry, subbands: Subbands) -> StandardRivals:
     try:
-        panel = geometry.panel()
+        panel = standard_panel(geometry)
     except UndefinedRivalError as reason:
         return StandardRivals([], None, {"Type I and eType II": str(reason)})
     rivals: list[Contender] = [TypeOne(panel, Subbands(subbands.edges[[0, -1]]))]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbedge.runtime.frames.subbands import subband_edges, subband_rows
 from cbedge.runtime.schemes.gain import scaled_subcarriers
-from cbedge.runtime.schemes.subbands import subband_edges, subband_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbedge.benchmarks.rivals.contender import Contender
-from cbedge.benchmarks.rivals.geometry import Geometry, Panel, field_width
+from cbedge.benchmarks.rivals.panel import Panel, field_width, standard_panel
 from cbedge.benchmarks.rivals.subbands import Subbands
+from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.channels import as_channels
 from cbedge.runtime.report import Reports
 
@@ -58,5 +59,7 @@ def type1_precoders(h: ArrayLike, array: str | None = None) -> np.ndarray:
     """
     channels = as_channels(h)
     subcarriers, antennas = channels.frame_shape
-    rival = TypeOne(Geometry.parse(array, antennas).panel(), Subbands.of(subcarriers, subcarriers))
+    rival = TypeOne(
+        standard_panel(Geometry.parse(array, antennas)), Subbands.of(subcarriers, subcarriers)
+    )
     return np.concatenate([rival.decode(rival.encode(part)) for part in channels.chunks("Type I")])

@@ -108,7 +108,7 @@ def _play_ues(
     frame_in: Any,
 ) -> None:
     ue = UE(codebook, "cpu")
-    indices = ue.report_batch(frames).indices
+    indices = ue.report_batch(frames).index
     timed, *others = (Sender(codebook, *address, ue_id) for ue_id in range(ues))
     start = time.monotonic()
     for turn in range(len(frame_in)):

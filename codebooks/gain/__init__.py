@@ -8,9 +8,9 @@ from cbedge.codebooks.gain.beams import fit_beams
 from cbedge.codebooks.gain.covariance import MODES, leading_modes
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.frames import FrameShape
+from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.limits import MAX_BITS, MAX_SEARCH_BITS, check_range
 from cbedge.runtime.schemes import GainScheme, Scheme
-from cbedge.runtime.schemes.subbands import subband_edges
 from cbedge.runtime.support.progress import log
 
 FEWEST_SAMPLES_FOR_STAGES = 256  # with fewer, validation can pick a layout that loses to DFT

@@ -5,10 +5,10 @@ import numpy as np
 from cbedge.codebooks.dft import dft_beams
 from cbedge.codebooks.gain.beams import learn_beams
 from cbedge.codebooks.gain.covariance import best_beams, leading_modes
+from cbedge.runtime.frames.subbands import from_middle
 from cbedge.runtime.metrics import matched_precoder, row_power
 from cbedge.runtime.schemes import StagesScheme
 from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, best_fit, term_places
-from cbedge.runtime.schemes.subbands import from_middle
 
 _SHAPE_SAMPLES, _PURSUIT_SAMPLES = 1000, 250
 _STRONGEST_DELAYS = 2

@@ -7,9 +7,9 @@ import numpy as np
 
 from cbedge.codebooks.gain.beams import membership, unit_rows
 from cbedge.runtime.backends.cpu.batch import search_directions
+from cbedge.runtime.frames.subbands import from_middle
 from cbedge.runtime.schemes import StagesScheme
 from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, best_fit
-from cbedge.runtime.schemes.subbands import from_middle
 
 OVERSHOOT = 1.5  # Lloyd's steps fall short, since the samples then choose again
 PRIOR = 32.0  # an entry moves half way once this many terms have used it

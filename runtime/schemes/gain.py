@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames.subbands import subband_rows
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
 from cbedge.runtime.metrics import row_power, subcarrier_weights
 from cbedge.runtime.schemes.scheme import Graph, Scheme, split_planes
-from cbedge.runtime.schemes.subbands import subband_rows
 
 
 def scaled_subcarriers(h: np.ndarray) -> np.ndarray:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames.subbands import from_middle, leading_directions, subband_rows
 from cbedge.runtime.limits import MAX_BITS, MAX_SEARCH_BITS, MAX_SUBBANDS, check_range
 from cbedge.runtime.metrics import row_power, sgcs
 from cbedge.runtime.schemes.gain import covariance_graph, packed_covariance, scaled_subcarriers
 from cbedge.runtime.schemes.scheme import TIE, Graph, Scheme, split_planes
-from cbedge.runtime.schemes.subbands import from_middle, leading_directions, subband_rows
 
 MAX_PATHS, MAX_SHAPES, MAX_DELAYS, MAX_AMPLITUDE = 16, 128, 32, 100
 STARTS = 4  # first beams that the search begins from

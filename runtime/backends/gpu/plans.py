@@ -8,11 +8,11 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE
 from cbedge.runtime.errors import BackendUnavailableError
+from cbedge.runtime.frames.subbands import POWER_STEPS
 from cbedge.runtime.metrics import EMPTY_SUBCARRIER
 from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme, StagesScheme
 from cbedge.runtime.schemes.cnn import LEAKY_SLOPE
 from cbedge.runtime.schemes.stages import GROUPS, LEAST_POWER
-from cbedge.runtime.schemes.subbands import POWER_STEPS
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 THREADS, WARP = 256, 32

@@ -16,6 +16,7 @@ from cbedge.benchmarks.rivals import (
 )
 from cbedge.benchmarks.rivals.eigen import leading_eigenvectors
 from cbedge.benchmarks.rivals.etype2 import Subsets
+from cbedge.benchmarks.rivals.panel import standard_panel
 from cbedge.benchmarks.rivals.standard import standard_rivals
 from cbedge.codebooks.dft import dft_beams
 from cbedge.codebooks.scenarios import generate
@@ -32,7 +33,7 @@ def round_trip(rival, h):
 
 
 def test_type1_vector():
-    rival = TypeOne(LINE.panel(), Subbands.of(4, 4))
+    rival = TypeOne(standard_panel(LINE), Subbands.of(4, 4))
     w = rival.decode(Reports(np.array([[5, 0, 1]]), np.array([6, 0, 2])))
     expected = [0.1768, 0.1559 + 0.0833j, 0.1768j, -0.0833 + 0.1559j]
     np.testing.assert_allclose(w[0, 0, PORTS], expected, atol=1e-4)
@@ -41,7 +42,7 @@ def test_type1_vector():
 
 
 def test_etype2_vector():
-    rival = EnhancedTypeTwo(LINE.panel(), Subbands.of(16), 1)
+    rival = EnhancedTypeTwo(standard_panel(LINE), Subbands.of(16), 1)
     bitmap = np.zeros((4, 4), int)
     bitmap[[0, 0, 1, 3], [0, 2, 1, 3]] = 1  # (tap, row)
     fields = [1, 84, 430, 0, 13, *bitmap.flat, 7, 5, 3, 3, 4, 10]
@@ -94,7 +95,7 @@ def test_agreement_with_an_independent_implementation(tmp_path):
 def test_type1_finds_the_best_word(array):
     antennas = 12 if array == "3x2" else 8
     h = noise((5, 6, antennas))
-    rival = TypeOne(Geometry.parse(array, antennas).panel(), Subbands.of(6, 3))
+    rival = TypeOne(standard_panel(Geometry.parse(array, antennas)), Subbands.of(6, 3))
     words = np.array(list(np.ndindex(16, 8, 4, 4)))
     w = rival.decode(Reports(words, 0))
     best = [sgcs(np.broadcast_to(sample, w.shape), w).max() for sample in h]

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import UE, CbedgeError, Codebook
+from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.metrics import sgcs
 from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes import TIE, stages
-from cbedge.runtime.schemes.subbands import subband_edges
 from tests.synthetic import as_fields, multipath, random_stages
 
 seeded = settings(max_examples=30, deadline=None, derandomize=True)
@@ -51,7 +51,7 @@ def test_every_payload_decodes_by_the_documented_formula(widths, subcarriers, ra
 @given(layouts)
 def test_fields_survive_the_payload(widths):
     fields = np.random.default_rng(0).integers(0, 2 ** np.array(widths), (4, len(widths)))
-    indices = Reports(fields, np.array(widths)).indices
+    indices = Reports(fields, np.array(widths)).index
     np.testing.assert_array_equal(as_fields(random_stages(1, 2, widths), indices), fields)
 
 
@@ -65,11 +65,15 @@ def test_cpu_kernels_match_the_reference_on_any_layout(widths, subcarriers, ante
 
 
 @seeded
-@given(st.integers(1, 4000))
+@given(st.integers(1, 4000).filter(lambda count: count != 52))
 def test_there_are_sixteen_subbands_by_default(subcarriers):
     count = min(16, subcarriers)
     subband = np.repeat(np.arange(count), np.diff(subband_edges(subcarriers)))
     np.testing.assert_array_equal(subband, np.arange(subcarriers) * count // subcarriers)
+
+
+def test_52_resource_blocks_make_13_subbands_of_4():
+    assert subband_edges(52).tolist() == list(range(0, 53, 4))
 
 
 def test_terms_that_cancel_leave_the_first_beam():

@@ -1,0 +1,51 @@
+"""The BS array's form: its axes, and the order of its ports."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from cbedge.codebooks.dft import dft_beams
+from cbedge.runtime.errors import CbedgeError
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The array's axes and their sizes, from the slowest-running in port order to the fastest.
+
+    An axis is "h" (horizontal), "v" (vertical) or "p" (polarisation).
+    """
+
+    axes: dict[str, int]
+
+    @classmethod
+    def parse(cls, text: str | None, antennas: int) -> "Geometry":
+        """Read "2p,8h,2v", or "8x2" for that (N1, N2) in the standard's order. None is a line."""
+        spelled = f"{antennas}h" if text is None else text.lower().replace(" ", "")
+        spelled = re.sub(r"^(\d+)x(\d+)$", r"2p,\1h,\2v", spelled)
+        parts = [re.fullmatch(r"([1-9]\d{0,5})([hvp])", part) for part in spelled.split(",")]
+        axes = {part[2]: int(part[1]) for part in parts if part}
+        if len(axes) != len(parts) or axes.get("p", 1) > 2:
+            raise CbedgeError(
+                f"Cannot read the array {text!r}. List its axes from the slowest in port order to "
+                "the fastest, as in 32h, 4v,8h or 2p,8h,2v (horizontal, vertical, polarisations)."
+            )
+        if (ports := math.prod(axes.values())) != antennas:
+            raise CbedgeError(
+                f"The array {cls(axes)} has {ports} ports, but the channels have {antennas}. "
+                f"Give axes whose sizes multiply to {antennas}, such as {antennas}h."
+            )
+        return cls(axes)
+
+    def __str__(self) -> str:
+        return ",".join(f"{size}{axis}" for axis, size in self.axes.items())
+
+    def dft_grid(self, bits: int) -> np.ndarray:
+        """2**bits beams, complex64 (beam, antenna). Each bit goes to the coarsest axis."""
+        sizes = [size for size in self.axes.values() if size > 1] or [1]
+        counts = np.ones(len(sizes), int)
+        for _ in range(bits):
+            counts[(counts / sizes).argmin()] *= 2
+        return reduce(np.kron, map(dft_beams, sizes, counts))
