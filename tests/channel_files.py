@@ -6,6 +6,8 @@ import h5py
 import numpy as np
 import scipy.io
 
+from cbedge.runtime.frames import with_rx
+
 
 def write_npy(path, convert=np.ascontiguousarray, **arrays):
     (array,) = arrays.values()
@@ -67,18 +69,18 @@ def save(folder, container, **arrays):
     return folder / container
 
 
-# From (sample, subcarrier, antenna) to each tool's layout.
+# From (sample, [rx,] subcarrier, antenna) to each tool's layout.
 TOOL_LAYOUTS = {
     "cbedge": lambda h: h,
     "complex128": lambda h: h.astype(np.complex128),
     "reim-last": lambda h: np.stack([h.real, h.imag], -1),
     "reim-second": lambda h: np.stack([h.real, h.imag], 1),
-    "sionna": lambda h: h.transpose(0, 2, 1)[:, None, None, None, :, None],
-    "sionna-uplink": lambda h: h.transpose(0, 2, 1)[:, None, :, None, None, None],
-    "deepmimo": lambda h: h.transpose(0, 2, 1)[:, None],
-    "cost2100": lambda h: h[:, :, None],
-    "quadriga": lambda h: h.T[None],
-    "matlab5g": lambda h: h.transpose(1, 2, 0)[:, None, None],
+    "sionna": lambda h: with_rx(h).swapaxes(2, 3)[:, None, :, None, :, None],
+    "sionna-uplink": lambda h: with_rx(h).transpose(0, 3, 1, 2)[:, None, :, None, :, None],
+    "deepmimo": lambda h: with_rx(h).swapaxes(2, 3),
+    "cost2100": lambda h: with_rx(h).swapaxes(1, 2),
+    "quadriga": lambda h: with_rx(h).transpose(1, 3, 2, 0),
+    "matlab5g": lambda h: with_rx(h).transpose(2, 1, 3, 0)[:, None],
 }
 
 

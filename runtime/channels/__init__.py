@@ -1,4 +1,4 @@
-"""Channel files, read as complex (sample, subcarrier, antenna)."""
+"""Channel files, read as complex (sample, [rx,] subcarrier, antenna)."""
 
 from cbedge.runtime.channels.channels import Channels, as_channels
 from cbedge.runtime.channels.layout import Layout, parse_axes

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.runtime.channels.layout import Layout
+from cbedge.runtime.channels.layout import Layout, Shape
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape, at_unit_scale
-from cbedge.runtime.limits import check_frame_shape
+from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
 from cbedge.runtime.support.progress import track
 
 CHUNK_BYTES = 8 << 20
@@ -18,14 +18,15 @@ _FAINT = 1e-30
 
 
 class Channels(ABC):
-    """Complex (sample, subcarrier, antenna) frames, in cbedge's convention.
+    """Complex frames, in cbedge's convention.
 
-    shape: (samples, subcarriers, antennas).
+    shape: (samples, subcarriers, antennas), or (samples, rx, subcarriers, antennas) for UEs with
+        several antennas. What is read has the same axes.
     reading: one line that says where the frames come from and how the axes were read.
     layout: how a file's array became frames; of several files, the first one's.
     """
 
-    shape: tuple[int, int, int]
+    shape: Shape
     reading: str
     layout = Layout(("sample", "subcarrier", "antenna"))
 
@@ -38,7 +39,12 @@ class Channels(ABC):
 
     @property
     def frame_shape(self) -> FrameShape:
-        return FrameShape(*self.shape[1:])
+        return FrameShape(*self.shape[-2:])
+
+    @property
+    def rx(self) -> int:
+        """The number of each UE's antennas."""
+        return self.shape[1] if len(self.shape) == 4 else 1
 
     @property
     def parallel_reads(self) -> bool:
@@ -47,7 +53,8 @@ class Channels(ABC):
 
     @property
     def sizes(self) -> str:
-        nouns = ("sample", "subcarrier", "antenna")
+        several = ("sample", "UE antenna", "subcarrier", "BS antenna")
+        nouns = several if self.rx > 1 else ("sample", "subcarrier", "antenna")
         counts = zip(self.shape, nouns, strict=True)
         return ", ".join(f"{count} {noun}{'s' * (count != 1)}" for count, noun in counts)
 
@@ -60,7 +67,7 @@ class Channels(ABC):
         """Samples start to stop as C-contiguous complex64, all finite. Blank ones stay."""
         start, stop, _ = slice(start, stop).indices(len(self))
         if start >= stop:
-            return np.empty((0, *self.frame_shape), np.complex64)
+            return np.empty((0, *self.shape[1:]), np.complex64)
         source = self.read_unchecked(start, stop)
         with np.errstate(over="ignore", invalid="ignore"):
             frames = np.ascontiguousarray(source, np.complex64)
@@ -75,14 +82,14 @@ class Channels(ABC):
 
     def take(self, samples: np.ndarray) -> np.ndarray:
         """A few samples by number."""
-        frames = np.empty((len(samples), *self.frame_shape), np.complex64)
+        frames = np.empty((len(samples), *self.shape[1:]), np.complex64)
         for row in np.argsort(samples):  # in one pass through the file
             frames[row] = self.read(samples[row], samples[row] + 1)[0]
         return frames
 
     def chunks(self, description: str, samples: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """All samples, or the ascending `samples`, a few megabytes at a time, with progress."""
-        step = self.frame_shape.frames_in(CHUNK_BYTES)
+        step = self.frame_shape.frames_in(CHUNK_BYTES, self.rx)
         for start in track(range(0, len(self), step), description):
             if samples is None:
                 yield self.read(start, start + step)
@@ -101,14 +108,18 @@ class Channels(ABC):
 
 class ArrayChannels(Channels):
     def __init__(self, h: np.ndarray) -> None:
-        if h.ndim != 3 or h.dtype.kind != "c":
+        if h.ndim not in (3, 4) or h.dtype.kind != "c":
             raise CbedgeError(
-                f"Channels must be complex (sample, subcarrier, antenna), not {h.dtype} {h.shape}."
+                "Channels must be complex (sample, subcarrier, antenna) or (sample, rx, "
+                f"subcarrier, antenna), not {h.dtype} {h.shape}."
             )
-        check_frame_shape(*h.shape[1:])
-        self._h = h
-        self.shape = (h.shape[0], h.shape[1], h.shape[2])
-        self.reading = f"{h.shape} as (sample, subcarrier, antenna)"
+        check_frame_shape(*h.shape[-2:])
+        if h.ndim == 4:
+            check_range("The number of UE antennas, on the second axis,", h.shape[1], MAX_RX)
+            self.layout = Layout(("sample", "rx", "subcarrier", "antenna"))
+        self._h = h[:, 0] if h.shape[1:-2] == (1,) else h
+        self.shape = self._h.shape
+        self.reading = f"{h.shape} as {self.layout.describe()}"
 
     @property
     def parallel_reads(self) -> bool:

@@ -26,7 +26,8 @@ def smoother_axes(stored: Stored, layout: Layout) -> str | None:
     if group is None or layout.length(stored.shape, "subcarrier") == 1:
         return None
     (band,) = layout.positions("subcarrier")
-    box = [slice(0, 1 if n in sample_axes else length) for n, length in enumerate(stored.shape)]
+    single = sample_axes + layout.positions("rx")
+    box = [slice(0, 1 if n in single else length) for n, length in enumerate(stored.shape)]
     for axis in (group, band):
         start = stored.shape[axis] // 4  # clear of guard bands and a DC null
         box[axis] = slice(start, min(start + _PATCH, stored.shape[axis]))

@@ -9,7 +9,8 @@ from cbedge.runtime.limits import MAX_ANTENNAS, MAX_SUBCARRIERS
 
 USUAL_ANTENNAS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 MANY_ANTENNAS = 64
-MOST_UE_ANTENNAS = 4
+USUAL_UE_ANTENNAS = (2, 3, 4, 6, 8, 16)
+MOST_TOOL_UE_ANTENNAS = 4
 _SLOT_SYMBOLS = 14
 _MOST_SUGGESTIONS = 3
 
@@ -68,12 +69,12 @@ def _readings(
     def where(test: Callable[[Names, Shape], bool], readings: list[Names]) -> list[Names]:
         return [axes for axes in readings if test(axes, shape)]
 
-    own = ("sample",) * (len(shape) - 2) + ("subcarrier", "antenna")
+    own = _name_rx(("sample",) * (len(shape) - 2) + ("subcarrier", "antenna"), shape)
     tools = list(filter(fits, where(_tool_could_write, _tool_readings(len(shape), matlab))))
     plain = len(shape) in (2, 3) or (len(shape) > 3 and shape[-2] > 1)
     known = _distinct([own, *tools] if plain and fits(own) else tools, shape)
-    others = list(filter(fits, _all_readings(len(shape), subcarriers == 1)))
-    fitting = _distinct([*known, *others], shape)
+    others = [_name_rx(axes, shape) for axes in _all_readings(len(shape), subcarriers == 1)]
+    fitting = _distinct([*known, *filter(fits, others)], shape)
     likely = where(_likely, known)
     # cbedge's own order is always on offer, however unusual its sizes.
     plausible = where(_likely, fitting)
@@ -83,14 +84,24 @@ def _readings(
         return [own], ranked
     if antennas is None:
         # (N, 1, 64, 32) is cbedge's order, but also DeepMIMO's with few subcarriers.
-        rivals = [axes for axes in tools if _frame_shape(axes, shape)[1] in USUAL_ANTENNAS[:-2]]
+        most = MANY_ANTENNAS if "rx" in own else 2 * MANY_ANTENNAS
+        sizes = [size for size in USUAL_ANTENNAS if size <= most]
+        rivals = [axes for axes in tools if _frame_shape(axes, shape)[1] in sizes]
         return _distinct([*likely, *rivals], shape) if likely else [], ranked
     if len(fitting) == 1:
         return fitting, ranked
-    antenna_first = ("sample",) * (len(shape) - 2) + ("antenna", "subcarrier")
+    antenna_first = (*own[:-2], "antenna", "subcarrier")
     if subcarriers is None and not known and antenna_first in fitting:
         return [antenna_first], ranked
     return (likely or known) if subcarriers is None else known, ranked
+
+
+def _name_rx(axes: Names, shape: Shape) -> Names:
+    """Where samples come first, the last further sample axis is the UE's antennas if it can be."""
+    spare = [axis for axis, name in enumerate(axes) if name == "sample"]
+    if len(spare) < 2 or spare[0] or shape[spare[-1]] not in USUAL_UE_ANTENNAS:
+        return axes
+    return (*axes[: spare[-1]], "rx", *axes[spare[-1] + 1 :])
 
 
 def _tool_readings(count: int, matlab: bool) -> list[Names]:
@@ -123,13 +134,13 @@ def _tool_could_write(axes: Names, shape: Shape) -> bool:
         wideband = shape[axes.index("symbol")] in (1, _SLOT_SYMBOLS) and subcarriers % 12 == 0
     else:  # DeepMIMO's default is a single subcarrier
         wideband = axes == TOOL_AXES["deepmimo"] or (12 <= subcarriers != _SLOT_SYMBOLS)
-    return wideband and ue_antennas <= min(antennas, MOST_UE_ANTENNAS)
+    return wideband and ue_antennas <= min(antennas, MOST_TOOL_UE_ANTENNAS)
 
 
 def _likely(axes: Names, shape: Shape) -> bool:
     """Whether the antenna axis looks more like an array than the other axes do."""
     subcarriers, antennas = _frame_shape(axes, shape)
-    if len(axes) == len(TOOL_AXES["sionna"]) and "rx" in axes:
+    if len(axes) == len(TOOL_AXES["sionna"]) and "symbol" in axes:
         return True
     if antennas in USUAL_ANTENNAS:
         few = subcarriers not in USUAL_ANTENNAS and antennas <= MANY_ANTENNAS
@@ -138,10 +149,11 @@ def _likely(axes: Names, shape: Shape) -> bool:
 
 
 def _distinct(readings: Iterable[Names], shape: Shape) -> list[Names]:
-    """Keep the first of readings that differ only in what they call sample or length-1 axes."""
+    """Keep the first of readings that differ only outside a frame's band and array."""
+    outside = (*SAMPLE_NAMES, "rx")
     first: dict[Names, Names] = {}
     for axes in readings:
-        roles = ("" if n == 1 or a in SAMPLE_NAMES else a for a, n in zip(axes, shape, strict=True))
+        roles = ("" if n == 1 or a in outside else a for a, n in zip(axes, shape, strict=True))
         first.setdefault(tuple(roles), axes)
     return list(first.values())
 

@@ -11,10 +11,10 @@ from cbedge.runtime.errors import CbedgeError
 Shape = tuple[int, ...]
 Names = tuple[str, ...]
 
-SAMPLE_NAMES = ("sample", "rx", "symbol")
+SAMPLE_NAMES = ("sample", "symbol")
 BAND_NAMES = ("subcarrier", "delay")
 ARRAY_NAMES = ("antenna", "angle")
-AXIS_NAMES = (*SAMPLE_NAMES, *BAND_NAMES, *ARRAY_NAMES, "reim")
+AXIS_NAMES = (*SAMPLE_NAMES, "rx", *BAND_NAMES, *ARRAY_NAMES, "reim")
 
 TOOL_AXES = {
     "sionna": ("sample", "sample", "rx", "sample", "antenna", "symbol", "subcarrier"),
@@ -71,9 +71,9 @@ def parse_axes(axes: str | Sequence[str]) -> Names:
 
 @dataclass(frozen=True)
 class Layout:
-    """How to turn a stored array into complex (sample, subcarrier, antenna) frames.
+    """How to turn a stored array into complex (sample, [rx,] subcarrier, antenna) frames.
 
-    axes: a name for each stored axis. Several antenna axes fold into one, in C order.
+    axes: a name for each stored axis. Several antenna or rx axes fold into one, in C order.
     conjugate: the array has the opposite sign: a delay t gives exp(+j 2 pi f t).
     fft_order: its subcarriers start at DC, as an FFT gives them.
     fft_size: the number of subcarriers that a delay axis expands to. By default, one per tap.
@@ -120,16 +120,21 @@ class Layout:
             _, antennas, band = CSINET_FRAME
         return self.fft_size or band, antennas
 
+    def rx_shape(self, shape: Shape) -> Shape:
+        """(rx,) of the frames that an array of this shape gives, or () for one UE antenna."""
+        rx = self.length(shape, "rx")
+        return (rx,) if rx > 1 else ()
+
     def stored_shape(self, frame_shape: tuple[int, int]) -> Shape:
         """The shape in which one complex frame arrives, as on a live input."""
-        names = sorted(name for name in self.axes if name not in SAMPLE_NAMES)
+        names = sorted(name for name in self.axes if name not in (*SAMPLE_NAMES, "rx"))
         if names != ["antenna", "subcarrier"]:
             raise CbedgeError("For single frames, --axes is subcarrier,antenna or the reverse.")
         lengths = dict(zip(("subcarrier", "antenna"), frame_shape, strict=True))
         return tuple(lengths.get(name, 1) for name in self.axes)
 
     def frames(self, stored: np.ndarray, sample_axes: Sequence[int] | None = None) -> np.ndarray:
-        """Complex (sample, subcarrier, antenna), which may be a view of `stored`.
+        """Complex (sample, [rx,] subcarrier, antenna), which may be a view of `stored`.
 
         sample_axes: the folding order, where `stored` is only a part of the array.
         """
@@ -140,8 +145,9 @@ class Layout:
             sample_axes = self.sample_axes(stored.shape)
         band, array = self.positions(*BAND_NAMES), self.positions(*ARRAY_NAMES)
         antennas = self.length(stored.shape, *ARRAY_NAMES)
-        shape = (-1, self.length(stored.shape, *BAND_NAMES), antennas)
-        values = stored.transpose([*sample_axes, *band, *array, *self.positions("reim")])
+        shape = (-1, *self.rx_shape(stored.shape), self.length(stored.shape, *BAND_NAMES), antennas)
+        order = [*sample_axes, *self.positions("rx"), *band, *array, *self.positions("reim")]
+        values = stored.transpose(order)
 
         with np.errstate(invalid="ignore", over="ignore"):  # the reader names a sample with NaN
             h = self._complex(values).reshape(shape)
@@ -150,10 +156,10 @@ class Layout:
             if self.conjugate:
                 h = h.conj()
             if "angle" in self.axes:
-                h = np.fft.ifft(h, axis=2)
+                h = np.fft.ifft(h, axis=-1)
             if "delay" in self.axes:
-                h = np.fft.fft(h, self.fft_size, axis=1)
-        return np.fft.fftshift(h, axes=1) if self.fft_order else h
+                h = np.fft.fft(h, self.fft_size, axis=-2)
+        return np.fft.fftshift(h, axes=-2) if self.fft_order else h
 
     def describe(self) -> str:
         text = "CsiNet's HT" if self.csinet else f"({', '.join(self.axes)})"

@@ -60,7 +60,10 @@ def open_channels(
 
 
 def read_channels(*paths: PathLike | Iterable[PathLike], **reading: Any) -> np.ndarray:
-    """Read whole files as complex64 (sample, subcarrier, antenna). Options as `open_channels`."""
+    """Read whole files as complex64 (sample, subcarrier, antenna). Options as `open_channels`.
+
+    UEs with several antennas give (sample, rx, subcarrier, antenna).
+    """
     channels = open_channels(*paths, **reading)
     h = np.empty(channels.shape, np.complex64)
     filled = 0

@@ -6,7 +6,7 @@ from cbedge.runtime.channels.guess import guess_axes
 from cbedge.runtime.channels.layout import CSINET, CSINET_AXES, Layout, Names, Shape
 from cbedge.runtime.channels.variables import Variable
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.limits import MAX_AXES, check_frame_shape
+from cbedge.runtime.limits import MAX_AXES, MAX_RX, check_frame_shape
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,11 @@ class Request:
             check_frame_shape(subcarriers, antennas)
         except CbedgeError as error:
             raise CbedgeError(f"{found}. {error} Check --axes.") from None
+        if (rx := layout.length(shape, "rx")) > MAX_RX:
+            raise CbedgeError(
+                f"gives {rx} UE antennas as {layout.describe()}, and the most is {MAX_RX}. If they "
+                f"are separate channels, give --axes {layout.option.replace('rx', 'sample')}."
+            )
 
 
 def _checked_axes(variable: Variable, axes: Names) -> Names:

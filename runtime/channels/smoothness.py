@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbedge.runtime.frames import FrameShape
+from cbedge.runtime.frames import FrameShape, with_rx
 from cbedge.runtime.metrics import received_power, row_power
 
 FAR_SMOOTHER = 4
@@ -10,20 +10,23 @@ FEW_FRAMES, _MANY_FRAMES = 8, 32
 _SAMPLE_BYTES = 4 << 20
 
 
-def sample_size(frame_shape: FrameShape) -> int:
+def sample_size(frame_shape: FrameShape, rx: int = 1) -> int:
     """How many frames to check: fewer if they are large, to keep the check quick and small."""
-    return min(max(FEW_FRAMES, frame_shape.frames_in(_SAMPLE_BYTES)), _MANY_FRAMES)
+    return min(max(FEW_FRAMES, frame_shape.frames_in(_SAMPLE_BYTES, rx)), _MANY_FRAMES)
 
 
 def looks_fft_ordered(frames: np.ndarray) -> bool:
-    return FAR_SMOOTHER * largest_jump(np.fft.fftshift(frames, axes=1)) < largest_jump(frames)
+    return FAR_SMOOTHER * largest_jump(np.fft.fftshift(frames, axes=-2)) < largest_jump(frames)
 
 
 def largest_jump(frames: np.ndarray) -> float:
     """max over neighbours a, b of the mean of |a|^2 |b|^2 - |a^H b|^2, at unit mean power.
 
     That is 0 where the direction does not change, and beside an empty subcarrier.
+
+    frames: (sample, [rx,] subcarrier, antenna), none blank. a and b hold all antenna pairs.
     """
+    frames = with_rx(frames).swapaxes(1, 2).reshape(len(frames), frames.shape[-2], -1)
     power = row_power(frames)
     mean_power = power.mean(1, keepdims=True)
     h = frames * (mean_power[..., None] ** -0.5).astype(np.float32)

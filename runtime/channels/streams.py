@@ -25,12 +25,13 @@ class FileChannels(Channels):
         self.layout, self._path, self._stored = layout, path, stored
         self._axes = layout.sample_axes(stored.shape)
         self._lengths = [stored.shape[axis] for axis in self._axes]
-        self.shape = (math.prod(self._lengths), *layout.frame_shape(stored.shape))
+        frame = (*layout.rx_shape(stored.shape), *layout.frame_shape(stored.shape))
+        self.shape = (math.prod(self._lengths), *frame)
         self.source = " ".join(filter(None, [str(path), name, str(stored.shape)]))
         self.reading = f"{self.source} as {layout.describe()}: {self.sizes}"
 
         stored_bytes = math.prod(stored.shape) * stored.dtype.itemsize // len(self)
-        frame_bytes = max(stored_bytes, self.frame_shape.nbytes)
+        frame_bytes = max(stored_bytes, self.rx * self.frame_shape.nbytes)
         most_frames = max(1, BLOCK_BYTES // frame_bytes)
         depths = range(1, len(self._axes) + 1)
         self._depth = next((n for n in depths if math.prod(self._lengths[n:]) <= most_frames), 0)
@@ -107,11 +108,16 @@ class JoinedChannels(Channels):
                     f"{path} has (subcarriers, antennas) {part.frame_shape}, but {paths[0]} has "
                     f"{frame_shape}. Give files of one frame shape."
                 )
+            if part.rx != first.rx:
+                raise CbedgeError(
+                    f"The UEs of {path} have {part.rx} antennas, but those of {paths[0]} have "
+                    f"{first.rx}. Give files with one number of UE antennas."
+                )
             readings.setdefault(part.layout.describe(), part.source)
             groups.append(part.groups + groups[-1][-1] + 1)
         self._groups = np.concatenate(groups[1:])
         self._starts = np.cumsum([0, *map(len, groups[1:])])
-        self.shape = (len(self._groups), *frame_shape)
+        self.shape = (len(self._groups), *first.shape[1:])
         examples = " and ".join(f"{source} as {how}" for how, source in readings.items())
         self.reading = f"{len(paths)} files, such as {examples}: {self.sizes}"
 
@@ -125,7 +131,7 @@ class JoinedChannels(Channels):
             number = int(np.searchsorted(self._starts, start, side="right")) - 1
             first, end = self._starts[number : number + 2].tolist()
             part = self._open(self._paths[number])
-            if part.shape != (end - first, *self.frame_shape):
+            if part.shape != (end - first, *self.shape[1:]):
                 raise CbedgeError(f"{self._paths[number]} changed while in use. Run this again.")
             pieces.append(part.read(start - first, stop - first))
             start += len(pieces[-1])
@@ -134,8 +140,8 @@ class JoinedChannels(Channels):
 
 def _copy(frames: np.ndarray) -> np.ndarray:
     """In C order. Samples that lie innermost move twice as fast in strips that stay in cache."""
-    strip = _STRIP if frames.strides[0] < max(frames.strides) else frames.shape[1]
+    strip = _STRIP if frames.strides[0] < max(frames.strides) else frames.shape[-2]
     copy = np.empty(frames.shape, frames.dtype)
-    for start in range(0, frames.shape[1], strip):
-        copy[:, start : start + strip] = frames[:, start : start + strip]
+    for start in range(0, frames.shape[-2], strip):
+        copy[..., start : start + strip, :] = frames[..., start : start + strip, :]
     return copy

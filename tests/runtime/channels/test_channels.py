@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cbedge.runtime import CbedgeError, open_channels, read_channels
-from cbedge.runtime.channels import Layout, hdf5, parse_axes, streams
+from cbedge.runtime.channels import Layout, as_channels, hdf5, parse_axes, streams
 from tests.channel_files import TOOL_LAYOUTS, WRITERS, csinet_ht, save, write_mat5
 from tests.conftest import ROOT
 from tests.synthetic import multipath, noise
@@ -18,6 +18,7 @@ from tests.synthetic import multipath, noise
 SHARED = ROOT.parent / "shared" / "files"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="other tools' files are absent")
 H = multipath(5, 72, 16)
+MIMO = multipath(20, 72, 16).reshape(5, 4, 72, 16)
 
 
 @pytest.fixture
@@ -74,14 +75,16 @@ def test_each_layout_in_each_container_needs_no_option(tmp_path, container, tool
 def test_any_axis_order_streams_in_any_pieces(tmp_path_factory, data):
     extra = data.draw(st.lists(st.integers(1, 4), max_size=3), label="sample axes")
     frame_shape = data.draw(st.tuples(st.integers(1, 9), st.integers(1, 5)), label="frame")
-    values = noise((*extra, *frame_shape))
-    names = ["sample"] * len(extra) + ["subcarrier", "antenna"]
+    rx = data.draw(st.integers(1, 3), label="rx")
+    values = noise((*extra, rx, *frame_shape))
+    names = ["sample"] * len(extra) + ["rx", "subcarrier", "antenna"]
     stored = values
     if data.draw(st.booleans(), label="parts apart"):
         stored, names = np.stack([values.real, values.imag], -1), [*names, "reim"]
     order = data.draw(st.permutations(range(stored.ndim)), label="order")
     sample_order = [axis for axis in order if axis < len(extra)]
-    expected = values.transpose(*sample_order, -2, -1).reshape(-1, *frame_shape)
+    expected = values.transpose(*sample_order, -3, -2, -1).reshape(-1, rx, *frame_shape)
+    expected = expected if rx > 1 else expected[:, 0]
     container = data.draw(st.sampled_from(list(WRITERS)))
     path = save(tmp_path_factory.mktemp("order"), container, H=stored.transpose(order))
 
@@ -110,11 +113,11 @@ def test_codebook_shape_gives_the_right_frames_or_asks(tmp_path_factory, lengths
     path = save(tmp_path_factory.mktemp("shape"), "plain.npy", H=values.transpose(order))
     if any(lengths.count(length) > 1 for length in frame_shape):
         try:
-            assert read_channels(path, frame_shape=frame_shape).shape[1:] == frame_shape
+            assert read_channels(path, frame_shape=frame_shape).shape[-2:] == frame_shape
         except CbedgeError as error:
             assert "--axes" in str(error)
     else:
-        found = read_channels(path, frame_shape=frame_shape)
+        found = read_channels(path, frame_shape=frame_shape).reshape(-1, *frame_shape)
         frames = values.reshape(-1, *frame_shape)
         assert sorted(map(bytes, found)) == sorted(map(bytes, frames))
 
@@ -172,15 +175,62 @@ def test_subcarriers_first_is_not_taken_for_samples(tmp_path):
 def test_extra_axes_fold_under_the_outermost_sample_axis(npy):
     sionna = noise((3, 2, 2, 1, 8, 4, 12))
     channels = open_channels(npy(sionna))
-    expected = sionna.transpose(0, 1, 2, 3, 5, 6, 4).reshape(-1, 12, 8)
-    np.testing.assert_array_equal(channels.read(0, 48), expected)
-    np.testing.assert_array_equal(channels.groups, np.arange(48) // 16)
+    expected = sionna.transpose(0, 1, 3, 5, 2, 6, 4).reshape(-1, 2, 12, 8)
+    np.testing.assert_array_equal(channels.read(0, 24), expected)
+    np.testing.assert_array_equal(channels.groups, np.arange(24) // 8)
 
-    quadriga = noise((2, 8, 24, 5))
-    channels = open_channels(npy(quadriga), axes="quadriga")
-    expected = quadriga.transpose(3, 0, 2, 1).reshape(-1, 24, 8)
-    np.testing.assert_array_equal(channels.read(0, 10), expected)
-    np.testing.assert_array_equal(channels.groups, np.arange(10) // 2)
+
+@pytest.mark.parametrize("container", ["plain.npy", "v7.mat", "v73.mat"])
+@pytest.mark.parametrize("tool", TOOL_LAYOUTS)
+def test_each_layout_keeps_the_ue_antennas_in_the_frame(tmp_path, container, tool):
+    path = save(tmp_path, container, H=TOOL_LAYOUTS[tool](MIMO))
+    for reading in ({}, {"frame_shape": (72, 16)}, {"antennas": 16}):
+        np.testing.assert_array_equal(read_channels(path, **reading), MIMO)
+    channels = open_channels(path)
+    assert (channels.rx, channels.frame_shape) == (4, (72, 16))
+    assert channels.reading.endswith("5 samples, 4 UE antennas, 72 subcarriers, 16 BS antennas")
+
+
+@pytest.mark.parametrize("container", ["plain.npy", "v7.mat"])
+@pytest.mark.parametrize(
+    "shape", [(9, 4, 52, 32), (9, 2, 128, 32), (9, 8, 52, 4), (9, 4, 52, 2), (5, 7, 4, 52, 32)]
+)
+def test_own_order_with_ue_antennas_needs_no_option(tmp_path, container, shape):
+    h = noise(shape)
+    path = save(tmp_path, container, H=h)
+    for reading in ({}, {"frame_shape": shape[-2:]}):
+        np.testing.assert_array_equal(read_channels(path, **reading), h.reshape(-1, *shape[-3:]))
+
+
+def test_a_codebook_tells_own_order_from_deepmimo(npy):
+    h = noise((9, 4, 64, 32))
+    assert "--axes sample,rx,subcarrier,antenna" in refusal(npy(h))
+    np.testing.assert_array_equal(read_channels(npy(h), frame_shape=(64, 32)), h)
+    np.testing.assert_array_equal(read_channels(npy(h), frame_shape=(32, 64)), h.swapaxes(2, 3))
+
+
+def test_rx_axes_fold_into_one_or_into_samples_if_so_named(npy):
+    panel = noise((3, 2, 24, 4, 8))
+    h = read_channels(npy(panel), axes="sample,rx,subcarrier,rx,antenna")
+    np.testing.assert_array_equal(h, panel.swapaxes(2, 3).reshape(3, 8, 24, 8))
+    remedy = re.search(r"--axes (\S+)\.", refusal(npy(panel), axes="sample,rx,rx,subcarrier,tx"))[1]
+    np.testing.assert_array_equal(read_channels(npy(panel), axes=remedy), panel.reshape(-1, 4, 8))
+
+
+def test_transforms_leave_the_rx_axis_alone(npy):
+    taps = np.fft.fft(np.fft.ifft(MIMO, axis=2), axis=3)
+    h = read_channels(npy(taps), axes="sample,rx,delay,angle")
+    np.testing.assert_allclose(h, MIMO, atol=1e-5)
+    h = read_channels(npy(np.fft.ifftshift(MIMO, axes=2)), fft_order=True)
+    np.testing.assert_array_equal(h, MIMO)
+
+
+def test_arrays_with_an_rx_axis():
+    np.testing.assert_array_equal(as_channels(MIMO).take(np.array([3, 1])), MIMO[[3, 1]])
+    assert as_channels(MIMO).read(2, 2).shape == (0, 4, 72, 16)
+    np.testing.assert_array_equal(as_channels(MIMO[:, :1]).read(0, 5), MIMO[:, 0])
+    with pytest.raises(CbedgeError, match="UE antennas"):
+        as_channels(noise((2, 17, 4, 4)))
 
 
 def test_several_antenna_axes_fold_into_one(npy):
@@ -212,6 +262,9 @@ def test_several_files_join_in_order(tmp_path):
     with pytest.raises(CbedgeError, match="changed while in use"):
         channels.read(0, 5)
     assert "one frame shape" in refusal(paths[0], save(tmp_path, "plain.h5", H=H[:, :48]))
+    several = save(tmp_path, "plain.h5", H=MIMO)
+    assert "one number of UE antennas" in refusal(paths[0], several)
+    np.testing.assert_array_equal(read_channels(several, several)[5:], MIMO)
 
 
 @pytest.mark.parametrize("subcarriers", [71, 72])
