@@ -1,1 +1,70 @@
-"""The CQI that a UE reports, from the SINR that its precoder would give."""
+"""The CQI that a UE reports, from the SINR that its precoder would give.
+
+One codeword spans all layers and subcarriers. Whether it decodes depends almost only on the mean
+information that its bits carry, however the SINR is spread, so each CQI has one threshold on that.
+"""
+
+from functools import cache
+
+import numpy as np
+
+# By CQI, from TS 38.214 Table 5.2.2.1-3. CQI 0 is out of range: nothing is sent.
+MODULATION_ORDERS = np.array([0, 2, 2, 2, 4, 4, 4, 6, 6, 6, 6, 6, 8, 8, 8, 8])
+CODE_RATES = (
+    np.array([0, 78, 193, 449, 378, 490, 616, 466, 567, 666, 772, 873, 711, 797, 885, 948]) / 1024
+)
+TARGET_BLER = 0.1
+
+# The `bit_information` at which a 5G LDPC block of 624 symbols meets the target, by CQI.
+# examples/calibrate_cqi.py measures these.
+NEEDED_INFORMATION = np.where(CODE_RATES > 0, CODE_RATES + 0.06, 0)
+
+_CQIS = np.arange(len(CODE_RATES))
+_TABLE_ROWS = MODULATION_ORDERS // 2
+_LOWEST_DB, _HIGHEST_DB, _STEPS_PER_DB = -30, 36, 20
+_LOWEST_SINR = 10 ** (_LOWEST_DB / 10)
+
+
+def choose_cqi(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The highest wideband CQI, 0 to 15, whose block error rate is at most 0.1: int (sample,).
+
+    sinr: linear (sample, layer, subcarrier), as `metrics.mmse_sinr` gives it.
+    used: bool of that shape, true for the report's layers on occupied subcarriers.
+    """
+    return ((bit_information(sinr, used) >= NEEDED_INFORMATION) * _CQIS).max(1)
+
+
+def bit_information(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The mean information in a coded bit, 0 to 1, under each CQI's modulation: (sample, 16)."""
+    steps = np.log10(np.fmax(sinr * used / _LOWEST_SINR, 1)) * (10 * _STEPS_PER_DB)
+    total = _information_table().take(steps.astype(np.intp), axis=1, mode="clip").sum((2, 3))
+    return (total / np.maximum(used.sum((1, 2)), 1))[_TABLE_ROWS].T
+
+
+@cache
+def _information_table() -> np.ndarray:
+    """(modulation order / 2, step of SINR). The lowest step, where unused places fall, holds 0."""
+    decibels = np.arange(_LOWEST_DB, _HIGHEST_DB + 1)
+    middles = np.arange(_LOWEST_DB * _STEPS_PER_DB + 0.5, _HIGHEST_DB * _STEPS_PER_DB)
+    table = np.zeros((_TABLE_ROWS.max() + 1, len(middles)))
+    for row in range(1, len(table)):
+        exact = _qam_information(2 * row, 10 ** (decibels / 10))
+        table[row, 1:] = np.interp(middles[1:] / _STEPS_PER_DB, decibels, exact)
+    return table
+
+
+def _qam_information(order: int, snr: np.ndarray) -> np.ndarray:
+    """Mutual information between a bit of Gray-coded QAM and its LLR, mean over the bits: (snr,).
+
+    The real and imaginary parts are alike and independent, so this integrates over one.
+    """
+    points = np.arange(1 << order // 2)
+    labels = (points ^ points >> 1)[:, None] >> np.arange(order // 2) & 1
+    levels = (points - points.mean()) / (points.std() * np.sqrt(2))
+    noise, weights = np.polynomial.hermite.hermgauss(12)
+    # (snr, noise, sent, guessed)
+    gaps = np.sqrt(snr)[:, None, None, None] * (levels[:, None] - levels) + noise[:, None, None]
+    likelihood = np.exp(-np.minimum(gaps**2, 100))
+    right = np.where(labels, likelihood @ labels, likelihood @ (1 - labels))
+    doubt = np.log2(likelihood.sum(3, keepdims=True) / right).mean((2, 3))
+    return 1 - doubt @ weights / weights.sum()
