@@ -1,21 +1,21 @@
 """Sample channels to try cbedge on: the shipped path lists, and Sionna's TR 38.901 models."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from cbedge.codebooks.scenarios.path_lists import expand_paths
+from cbedge.codebooks.scenarios.setups import SHIPPED, Setup, set_up
 from cbedge.runtime.errors import CbedgeError, require_extra
-from cbedge.runtime.frames import FrameShape
-from cbedge.runtime.limits import check_frame_shape, check_range
+from cbedge.runtime.limits import check_range
 from cbedge.runtime.support.arrays import write_npy
 from cbedge.runtime.support.files import PathLike, check_space, write_whole
 from cbedge.runtime.support.progress import track
 
-SHIPPED = ("cost2100-indoor", "munich")
-SIMULATED = ("umi", "uma", "cdl-a", "cdl-b", "cdl-c", "cdl-d", "cdl-e")
 SPLIT_SIZES = {"train": 18_000, "test": 2_000}
-CHUNK = 50
+# Sionna draws a chunk at once, so a change to these changes what a seed gives.
+_CHUNK_SAMPLES, _CHUNK_SLOTS_TIMES_RX = 50, 200
 
 
 def generate(
@@ -23,40 +23,55 @@ def generate(
     path: PathLike,
     split: str = "train",
     count: int | None = None,
-    subcarriers: int = 128,
-    antennas: int = 32,
+    subcarriers: int | None = None,
+    antennas: int | None = None,
     seed: int = 0,
-) -> tuple[int, int, int]:
-    """Write a .npy file of complex64 (sample, subcarrier, antenna), and return its shape.
+    *,
+    array: str | None = None,
+    rx: int | None = None,
+    carrier: float | None = None,
+    bandwidth: float | None = None,
+    slots: int | None = None,
+    period: float | None = None,
+    speed: float | None = None,
+) -> tuple[int, ...]:
+    """Write a .npy file of complex64 channels, and return its shape. The splits share no sample.
 
-    The subcarriers span 20 MHz however many there are. The two splits share no sample.
+    That is (sample, subcarrier, antenna), or (sample, rx, subcarrier, antenna) for several UE
+    antennas, or with `slots` (sample, slot, rx, subcarrier, antenna). None is the scenario's own.
+
+    array: the BS's ports, such as "2p,8h,2v". `antennas` alone makes a line.
+    carrier, bandwidth: in Hz. The subcarriers span the bandwidth however many there are.
+    slots, period, speed: frames of each UE, the seconds between them, and every UE's km/h.
     """
     if split not in SPLIT_SIZES:
         raise CbedgeError(f"There is no split {split!r}. Choose train or test.")
-    shape = (SPLIT_SIZES[split] if count is None else count, subcarriers, antennas)
-    chunks = _chunks(scenario, split, shape, seed)
-    check_space(path, shape[0] * FrameShape(subcarriers, antennas).nbytes)
+    band = {"subcarriers": subcarriers, "carrier": carrier, "bandwidth": bandwidth}
+    setup = set_up(
+        scenario, antennas, array, rx=rx, slots=slots, period=period, speed=speed, **band
+    )
+    count = SPLIT_SIZES[split] if count is None else count
+    shape = (count, *setup.sample_shape)
+    chunk = max(1, min(_CHUNK_SAMPLES, _CHUNK_SLOTS_TIMES_RX // math.prod(shape[1:-2])))
+    chunks = _chunks(scenario, setup, split, seed, count, chunk)
+    check_space(path, 8 * math.prod(shape))
     with write_whole(path) as file:
-        write_npy(file, shape, np.complex64, track(chunks, "Generating", -(-shape[0] // CHUNK)))
+        write_npy(file, shape, np.complex64, track(chunks, "Generating", -(-count // chunk)))
     return shape
 
 
 def _chunks(
-    scenario: str, split: str, shape: tuple[int, int, int], seed: int
+    scenario: str, setup: Setup, split: str, seed: int, count: int, chunk: int
 ) -> Iterator[np.ndarray]:
-    check_frame_shape(*shape[1:])
     if scenario in SHIPPED:
-        check_range(f"The count for {scenario}'s {split} split", shape[0], SPLIT_SIZES[split])
+        check_range(f"The count for {scenario}'s {split} split", count, SPLIT_SIZES[split])
         if seed:
             raise CbedgeError(f"{scenario} is a fixed set, so it takes no seed. Leave that out.")
         first = SPLIT_SIZES["train"] * (split == "test")
-        return expand_paths(scenario.replace("-", "_"), first, shape, CHUNK)
-    if scenario not in SIMULATED:
-        raise CbedgeError(
-            f"There is no scenario {scenario!r}. Choose {', '.join(SHIPPED + SIMULATED)}."
-        )
-    check_range("The count", shape[0], 10**9)
+        shape = (count, setup.subcarriers, setup.antennas)
+        return expand_paths(scenario.replace("-", "_"), first, shape, chunk)
+    check_range("The count", count, 10**9)
     require_extra("sionna", f"Scenario {scenario}", "sionna.phy")
     from cbedge.codebooks.scenarios.sionna_models import simulate
 
-    return simulate(scenario, 2 * seed + (split == "test"), shape, CHUNK)
+    return simulate(scenario, setup, 2 * seed + (split == "test"), count, chunk)

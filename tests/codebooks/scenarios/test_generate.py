@@ -3,6 +3,8 @@ import time
 import numpy as np
 import pytest
 
+from cbedge.codebooks import generate
+from cbedge.codebooks.array_finder import find_array
 from tests.conftest import ROOT
 
 
@@ -57,12 +59,84 @@ def test_sionnas_scenarios_are_seeded_and_have_cbedges_sign(cbedge, scenario):
     assert profile[2:32].sum() > 3 * profile[-31:-1].sum()
 
 
+@pytest.fixture
+def simulated(tmp_path):
+    pytest.importorskip("sionna.phy")
+
+    def channels(scenario, count=4, **options):
+        shape = generate(scenario, tmp_path / "h.npy", count=count, **options)
+        h = np.load(tmp_path / "h.npy")
+        assert h.shape == shape
+        return h
+
+    return channels
+
+
+def test_dense_urban_has_3gpps_panel_and_four_ue_antennas(simulated):
+    h = simulated("dense-urban", 50)
+    assert h.shape == (50, 4, 52, 32)
+    assert str(find_array(h)) == str(find_array(h[:, 0])) == "2p,8h,2v"
+
+
+@pytest.mark.parametrize(("scenario", "array"), [("umi", "3v,4h"), ("uma", "4h,2p,2v")])
+def test_ports_come_in_the_order_asked_for(simulated, scenario, array):
+    assert str(find_array(simulated(scenario, 50, subcarriers=16, array=array))) == array
+
+
+def test_the_standards_shorthand_names_a_panel(simulated):
+    h = simulated("cdl-a", subcarriers=8, array="3x2", rx=3)
+    assert h.shape == (4, 3, 8, 12)
+    reordered = simulated("cdl-a", subcarriers=8, array="2v,3h,2p", rx=3).reshape(-1, 2, 3, 2)
+    np.testing.assert_array_equal(reordered.swapaxes(1, 3).reshape(h.shape), h)
+
+
+def test_half_the_bandwidth_is_the_middle_of_the_band(simulated):
+    wide = simulated("cdl-b", subcarriers=16, antennas=2)
+    narrow = simulated("cdl-b", subcarriers=8, antennas=2, bandwidth=10e6)
+    np.testing.assert_allclose(narrow, wide[:, 4:12], atol=1e-4 * abs(wide).max())
+
+
+@pytest.mark.parametrize("scenario", ["dense-urban", "cdl-c"])
+def test_channels_change_with_the_distance_moved(simulated, scenario):
+    small = {"subcarriers": 4, "array": "2h", "rx": 1, "slots": 3}
+    still = simulated(scenario, speed=0, **small)
+    fast = simulated(scenario, speed=60, **small)
+    slow = simulated(scenario, speed=6, period=0.05, **small)
+    assert still.shape == (4, 3, 1, 4, 2)
+    np.testing.assert_array_equal(still[:, 2], fast[:, 0])
+    np.testing.assert_allclose(slow, fast, atol=1e-3 * abs(fast).max())
+    assert np.median(abs(fast[:, 2] / fast[:, 0] - 1)) > 0.3
+
+
+def test_a_higher_carrier_loses_more(simulated):
+    low, high = (simulated("uma", antennas=2, carrier=carrier) for carrier in (1e9, 28e9))
+    assert np.linalg.norm(low) > 5 * np.linalg.norm(high)
+
+
+def test_a_shipped_set_accepts_what_it_already_is(cbedge):
+    options = ["--array", "8h", "--rx", 1, "--bandwidth", 20e6, "--count", 2]
+    assert "(2, 128, 8)" in cbedge("generate", "munich", *options, "-o", "h.npy").stdout
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["berlin"], "no scenario 'berlin'"),
         (["munich", "--split", "test", "--count", 2001], "from 1 to 2000"),
         (["munich", "--subcarriers", 0], "subcarriers must be"),
+        (["munich", "--array", "4v,8h", "--rx", 2], "Leave out the array and rx"),
+        (["munich", "--carrier", 2e9, "--slots", 2], "Leave out the carrier and slots"),
+        (["munich", "--bandwidth", 1e7], "Leave out the bandwidth"),
+        (["umi", "--array", "tall"], "Cannot read the array"),
+        (["umi", "--array", "2p,4h", "--antennas", 32], "has 8 ports"),
+        (["umi", "--array", "64h,64v"], "antennas must be"),
+        (["dense-urban", "--antennas", 16], "Give the array"),
+        (["umi", "--rx", 0], "UE antennas must be"),
+        (["umi", "--carrier", 3.5], "Hz, not 3.5"),
+        (["umi", "--bandwidth", "nan"], "Hz, not nan"),
+        (["umi", "--slots", 0], "slots must be"),
+        (["umi", "--slots", 2, "--period", 5], "seconds, not 5"),
+        (["umi", "--speed", 30], "Give the number of slots"),
     ],
 )
 def test_bad_requests_are_named(cbedge, arguments, message):
