@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from cbedge.benchmarks.rivals.panel import Panel, UndefinedRivalError
+from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.runtime import UE
+from cbedge.runtime.limits import MAX_RANK, check_range
 from cbedge.runtime.report import Reports
 
 
@@ -14,14 +17,43 @@ class Contender(ABC):
     name: str
     family: str  # contenders of one family form one curve of SGCS against bits
     bits: int  # the longest report
+    rank = 1  # the layers that it sends
 
     @abstractmethod
     def encode(self, h: np.ndarray) -> Reports:
-        """h: complex64 (sample, subcarrier, antenna), none blank."""
+        """h: complex64 frames, none blank. Only codebooks and 3GPP's rivals take an rx axis."""
 
     @abstractmethod
     def decode(self, reports: Reports) -> np.ndarray:
-        """Complex64 (sample, subcarrier, antenna) with unit-norm rows, whatever bits arrive."""
+        """Complex64 (sample, subcarrier, antenna) with unit-norm rows, whatever bits arrive.
+
+        Above rank 1 it is (sample, layer, subcarrier, antenna).
+        """
+
+
+class StandardRival(Contender):
+    """A 3GPP codebook at one rank. Its precoder is constant within a subband."""
+
+    def __init__(self, panel: Panel, subbands: Subbands, rank: int) -> None:
+        check_range("The rank", rank, MAX_RANK)
+        if rank > len(panel.ports):
+            raise UndefinedRivalError(f"{len(panel.ports)} ports carry no more layers than that")
+        self.panel, self.subbands, self.rank = panel, subbands, rank
+
+    @abstractmethod
+    def search(self, targets: np.ndarray) -> Reports:
+        """The reports with the highest SGCS against `Subbands.targets`, which rivals may share."""
+
+    @abstractmethod
+    def layers(self, reports: Reports) -> np.ndarray:
+        """Complex64 (sample, layer, subband, antenna), orthonormal."""
+
+    def encode(self, h: np.ndarray) -> Reports:
+        return self.search(self.subbands.targets(h, self.rank))
+
+    def decode(self, reports: Reports) -> np.ndarray:
+        w = self.subbands.spread(self.layers(reports))
+        return w[:, 0] if self.rank == 1 else w
 
 
 class CodebookContender(Contender):

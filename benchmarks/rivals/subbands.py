@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbedge.runtime.frames.subbands import subband_edges, subband_rows
+from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.frames.subbands import FAINT_LAYER, eigenvectors, subband_edges, subband_rows
+from cbedge.runtime.metrics import occupied, row_power
 from cbedge.runtime.schemes.gain import scaled_subcarriers
 
 
@@ -20,14 +22,22 @@ class Subbands:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def split(self, h: np.ndarray) -> np.ndarray:
-        """Complex64 (sample, subband, subcarrier in it, antenna), padded with zeros.
+    def targets(self, h: np.ndarray, layers: int) -> np.ndarray:
+        """What a UE aims at: complex64 y, (sample, layer, subband, row, antenna).
 
-        Scaled so that a precoder's SGCS is the sum of |sum(h * w)|^2 over both middle axes.
+        A layer's SGCS is the sum of |sum(y * w)|^2 over subbands and rows. With one UE antenna the
+        rows are the subband's subcarriers, and with several the one row is its eigenvector.
         """
-        rows, inside = subband_rows(self.edges)
-        return scaled_subcarriers(h).astype(np.complex64).take(rows, axis=1) * inside[..., None]
+        if h.ndim == 3:
+            rows, inside = subband_rows(self.edges)
+            scaled = scaled_subcarriers(h).astype(np.complex64)
+            return (scaled.take(rows, axis=1) * inside[..., None])[:, None]
+        h = at_unit_scale(h)
+        vectors, shares = eigenvectors(h, self.edges, layers)
+        used = np.add.reduceat(occupied(row_power(h).sum(1)), self.edges[:-1], 1, np.float32)
+        weights = (used / np.maximum(used.sum(1, keepdims=True), 1))[:, None]
+        return (vectors.conj() * np.sqrt(weights * (shares > FAINT_LAYER))[..., None])[..., None, :]
 
     def spread(self, w: np.ndarray) -> np.ndarray:
-        """(sample, subband, antenna) to (sample, subcarrier, antenna)."""
-        return w.repeat(np.diff(self.edges), axis=1)
+        """(..., subband, antenna) to (..., subcarrier, antenna)."""
+        return w.repeat(np.diff(self.edges), axis=-2)

@@ -1,65 +1,108 @@
-"""3GPP Type I single panel, rank 1, codebook mode 1 (TS 38.214 5.2.2.2.1).
+"""3GPP Type I single panel, ranks 1 to 4, codebook mode 1 (TS 38.214 5.2.2.2.1).
 
-w = [v_lm ; j^i2 * v_lm] / sqrt(2), by Table 5.2.2.2.1-5. Field widths follow TS 38.212 6.3.1.1.2.
+By Tables 5.2.2.2.1-5 to -8 each layer is [b ; sign * j^i2 * b] / sqrt(2). The layers take turns
+between two beams b. Field widths follow TS 38.212 6.3.1.1.2.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.benchmarks.rivals.contender import Contender
-from cbedge.benchmarks.rivals.panel import Panel, field_width, standard_panel
+from cbedge.benchmarks.rivals.contender import StandardRival
+from cbedge.benchmarks.rivals.panel import Panel, field_width
+from cbedge.benchmarks.rivals.precoders import panel_of, reported_precoders
 from cbedge.benchmarks.rivals.subbands import Subbands
-from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.channels import as_channels
 from cbedge.runtime.report import Reports
 
 CO_PHASES = np.array([1, 1j, -1, -1j], np.complex64)
+_SIGNS = {1: [1], 2: [1, -1], 3: [1, 1, -1], 4: [1, 1, -1, -1]}
+# From i1,3 to the second beam's (k1 / O1, k2 / O2) at ranks 3 and 4: Table 5.2.2.2.1-4.
+_HIGH_RANK_OFFSETS = {
+    (2, 1): [(1, 0)],
+    (4, 1): [(1, 0), (2, 0), (3, 0)],
+    (6, 1): [(1, 0), (2, 0), (3, 0), (4, 0)],
+    (2, 2): [(1, 0), (0, 1), (1, 1)],
+    (3, 2): [(1, 0), (0, 1), (1, 1), (2, 0)],
+}
 
 
-class TypeOne(Contender):
-    """One beam for the band and one co-phase per subband, found by trying them all.
+class TypeOne(StandardRival):
+    """Beams for the band and one co-phase per subband, found by trying them all.
 
-    Fields: i1,1 = l, i1,2 = m, then i2 for each subband. One subband is wideband reporting.
+    Fields: i1,1, i1,2, above rank 1 i1,3, then i2 for each subband. One subband is wideband
+    reporting.
     """
 
     family = "Type I"
 
-    def __init__(self, panel: Panel, subbands: Subbands) -> None:
+    def __init__(self, panel: Panel, subbands: Subbands, rank: int = 1) -> None:
+        super().__init__(panel, subbands, rank)
         self.name = "Type I wideband" if len(subbands) == 1 else "Type I subband"
-        self._panel, self._subbands = panel, subbands
-        self._grid = panel.beams.shape[:2]
-        self._widths = np.array([*map(field_width, self._grid), *[2] * len(subbands)])
+        words = _words(panel, rank)
+        self._grid, self._words = words.shape[:-2], words.reshape(-1, *words.shape[-2:])
+        co_phases = CO_PHASES if rank == 1 else CO_PHASES[:2]
+        self._phases = np.outer(co_phases, np.array(_SIGNS[rank], np.float32))  # (i2, layer)
+        self._widths = np.array([*map(field_width, self._grid + (len(co_phases),) * len(subbands))])
         self.bits = int(self._widths.sum())
 
-    def encode(self, h: np.ndarray) -> Reports:
-        beams = self._panel.beams.reshape(-1, self._panel.beams.shape[2])
-        halves = self._panel.project(self._subbands.split(h), beams)
-        # |a + phase * b|^2 = |a|^2 + |b|^2 + 2 Re(phase * conj(a) * b)
-        power = (np.abs(halves) ** 2).sum((1, 2, 3))
-        cross = (halves[..., 0, :].conj() * halves[..., 1, :]).sum(2)
-        bonus = 2 * (CO_PHASES[:, None, None, None] * cross).real  # (i2, sample, subband, beam)
-        beam = (power + bonus.max(0).sum(1)).argmax(1)
-        i2 = np.take_along_axis(bonus, beam[None, :, None, None], 3)[..., 0].argmax(0)
-        return Reports(np.column_stack([*np.unravel_index(beam, self._grid), i2]), self._widths)
+    def search(self, targets: np.ndarray) -> Reports:
+        by_subband = (len(targets), self.rank, len(self.subbands), -1, targets.shape[-1])
+        targets = targets.reshape(by_subband)  # wideband reporting pools finer subbands
+        power, cross = 0, 0
+        for layer, sign in enumerate(_SIGNS[self.rank]):
+            halves = self.panel.project(targets[:, layer], self._words[:, layer])
+            # |a + phase * b|^2 = |a|^2 + |b|^2 + 2 Re(phase * conj(a) * b)
+            power += (np.abs(halves) ** 2).sum((1, 2, 3))
+            cross += sign * (halves[..., 0, :].conj() * halves[..., 1, :]).sum(2)
+        bonus = 2 * (self._phases[:, 0, None, None, None] * cross).real  # (i2, sample, t, word)
+        word = (power + bonus.max(0).sum(1)).argmax(1)
+        i2 = np.take_along_axis(bonus, word[None, :, None, None], 3)[..., 0].argmax(0)
+        fields = np.column_stack([*np.unravel_index(word, self._grid), i2])
+        return Reports(fields, self._widths, self.rank)
 
-    def decode(self, reports: Reports) -> np.ndarray:
-        first, second = (reports.fields[:, :2] % self._grid).T
-        phases = CO_PHASES[reports.fields[:, 2:]]
+    def layers(self, reports: Reports) -> np.ndarray:
+        i1, i2 = np.split(reports.fields, [len(self._grid)], axis=1)
+        beams = self._words[np.ravel_multi_index(tuple(i1.T), self._grid, mode="wrap")]
+        phases = self._phases[i2].swapaxes(1, 2)
         weights = np.stack([np.ones_like(phases), phases], axis=-1)[..., None]
-        halves = weights * self._panel.beams[first, second][:, None, None]
-        return self._subbands.spread(self._panel.precoders(halves))
+        return self.panel.precoders(weights * beams[:, :, None, None])
+
+
+def _words(panel: Panel, rank: int) -> np.ndarray:
+    """Each layer's beam: complex64 (i1,1, i1,2, above rank 1 i1,3, layer, N1 * N2)."""
+    if rank == 1:
+        return panel.beams[:, :, None]
+    if rank > 2 and len(panel.ports) >= 16:
+        # One beam of half the panel, with a phase of +-exp(j pi i1,3 / 4) on the other half.
+        half = panel.beams[::2, :, None, None, None, : panel.n1 * panel.n2 // 2]
+        phases = np.outer(np.exp(0.25j * np.pi * np.arange(4)), [1, -1])
+        weights = np.stack([np.ones_like(phases), phases], axis=-1).astype(np.complex64)
+        pairs = (half * weights[..., None]).reshape(*half.shape[:2], 4, 2, -1)
+    else:
+        offsets = _rank2_offsets(panel) if rank == 2 else _HIGH_RANK_OFFSETS[panel.n1, panel.n2]
+        shifts = -np.array(offsets) * panel.oversampling
+        second = np.stack([np.roll(panel.beams, shift, (0, 1)) for shift in shifts], axis=2)
+        pairs = np.stack(np.broadcast_arrays(panel.beams[:, :, None], second), axis=3)
+    return pairs[:, :, :, np.arange(rank) % 2]
+
+
+def _rank2_offsets(panel: Panel) -> list[tuple[int, int]]:
+    """From i1,3 to the second beam's (k1 / O1, k2 / O2): Table 5.2.2.2.1-3."""
+    if panel.n2 == 1:
+        return [(k1, 0) for k1 in range(min(panel.n1, 4))]
+    return [(0, 0), (1, 0), (0, 1), (1, 1) if panel.n1 == panel.n2 else (2, 0)]
 
 
 def type1_precoders(h: ArrayLike, array: str | None = None) -> np.ndarray:
-    """The wideband Type I precoder that a UE would report for each channel.
+    """The rank-1 wideband Type I precoder that a UE would report for each channel.
 
-    h: complex (sample, subcarrier, antenna). The received signal is sum(h * w).
-    array: as `bench rate --array` takes it. The default is a line array.
-    Returns complex64 of the same shape, with unit-norm rows.
+    h: complex (sample, subcarrier, antenna) or (sample, rx, subcarrier, antenna). The received
+        signal is sum(h * w).
+    array: as `bench rate --array` takes it. By default it is found from the channels, which
+        takes some dozens of them.
+    Returns complex64 (sample, subcarrier, antenna), with unit-norm rows.
     """
     channels = as_channels(h)
-    subcarriers, antennas = channels.frame_shape
-    rival = TypeOne(
-        standard_panel(Geometry.parse(array, antennas)), Subbands.of(subcarriers, subcarriers)
-    )
-    return np.concatenate([rival.decode(rival.encode(part)) for part in channels.chunks("Type I")])
+    subcarriers = channels.frame_shape[0]
+    rival = TypeOne(panel_of(channels, array), Subbands.of(subcarriers, subcarriers))
+    return reported_precoders(rival, channels)[:, 0]

@@ -1,0 +1,35 @@
+"""From a set of channels to the array that the rivals assume, and to a rival's precoders."""
+
+import numpy as np
+
+from cbedge.benchmarks.rivals.contender import StandardRival
+from cbedge.benchmarks.rivals.panel import Panel, standard_panel
+from cbedge.codebooks.array_finder import AMPLE_FRAMES, find_array
+from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.channels import Channels
+
+_BATCH_SAMPLES = 32
+_FINDING_BYTES = 64 << 20
+
+
+def geometry_of(channels: Channels, array: str | None) -> Geometry:
+    """The array as named, or else its likeliest form."""
+    if array is not None:
+        return Geometry.parse(array, channels.frame_shape.antennas)
+    count = min(
+        len(channels), AMPLE_FRAMES, channels.frame_shape.frames_in(_FINDING_BYTES, channels.rx)
+    )
+    return find_array(channels.take(np.linspace(0, len(channels) - 1, count).astype(int)))
+
+
+def panel_of(channels: Channels, array: str | None) -> Panel:
+    return standard_panel(geometry_of(channels, array))
+
+
+def reported_precoders(rival: StandardRival, channels: Channels) -> np.ndarray:
+    """Complex64 (sample, layer, subcarrier, antenna)."""
+    w = np.empty((len(channels), rival.rank, *channels.frame_shape), np.complex64)
+    for start in range(0, len(channels), _BATCH_SAMPLES):
+        reports = rival.encode(channels.read(start, start + _BATCH_SAMPLES))
+        w[start : start + _BATCH_SAMPLES] = rival.subbands.spread(rival.layers(reports))
+    return w
