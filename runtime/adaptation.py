@@ -16,8 +16,10 @@ CODE_RATES = (
 TARGET_BLER = 0.1
 
 # The `bit_information` at which a 5G LDPC block of 624 symbols meets the target, by CQI.
-# examples/calibrate_cqi.py measures these.
-NEEDED_INFORMATION = np.where(CODE_RATES > 0, CODE_RATES + 0.06, 0)
+# examples/calibrate_cqi.py prints these. Longer blocks need a little less.
+NEEDED_INFORMATION = (
+    np.array([0, 127, 260, 534, 437, 553, 676, 518, 616, 714, 806, 893, 742, 824, 902, 953]) / 1000
+)
 
 _CQIS = np.arange(len(CODE_RATES))
 _TABLE_ROWS = MODULATION_ORDERS // 2

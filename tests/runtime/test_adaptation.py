@@ -35,7 +35,7 @@ def test_each_cqi_starts_a_little_above_shannons_limit():
     assert set(cqi) == set(range(16))
     starts = decibels[np.searchsorted(cqi, range(1, 16))]
     gaps = starts - 10 * np.log10(2 ** (MODULATION_ORDERS * CODE_RATES)[1:] - 1)
-    assert ((gaps > 0.5) & (gaps < 5.5)).all()
+    assert ((gaps > 1) & (gaps < 4)).all()
     assert (NEEDED_INFORMATION[1:] > CODE_RATES[1:]).all()
 
 

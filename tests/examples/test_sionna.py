@@ -1,0 +1,42 @@
+import importlib
+import re
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from cbedge.runtime.adaptation import NEEDED_INFORMATION, choose_cqi
+from tests.conftest import ROOT
+from tests.synthetic import noise
+
+
+@pytest.fixture
+def example(monkeypatch, tmp_path):
+    """Imports a script from examples/."""
+    pytest.importorskip("sionna.phy").config.seed = 0
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+    return importlib.import_module
+
+
+def run(script, *arguments):
+    result = CliRunner().invoke(script.main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def test_blocks_get_through_at_the_chosen_cqi_and_not_well_above_it(example):
+    h = noise((16, 4, 12, 4))
+    h[:, :, 5] = 0
+    w = np.eye(4)[:, None] * (np.arange(4) <= np.arange(16)[:, None] % 4)[..., None, None]
+    links = example("downlink").Links(h, w.repeat(12, 2), np.geomspace(60, 0.1, 16))
+    cqi = choose_cqi(*links.sinr())
+    assert {1, 2, 3} <= set(cqi)  # with repetition, and without
+    assert (links.send(cqi) == (cqi > 0)).sum() >= 14
+    assert not links.send(np.minimum(cqi + 2, 15) * (cqi < 14)).any()
+
+
+def test_the_calibration_finds_the_threshold_again(example):
+    printed = run(example("calibrate_cqi"), "--blocks", 60, "--cqi", 2)
+    needed = float(re.fullmatch(r"CQI 2: .* needs (.*)\n", printed)[1])
+    assert needed == pytest.approx(NEEDED_INFORMATION[2], abs=0.025)
