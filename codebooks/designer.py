@@ -8,30 +8,44 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.codebooks.dft import wideband_dft
+from cbedge.codebooks.array_finder import AMPLE_FRAMES, find_array
+from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import Samples, split_samples
+from cbedge.codebooks.validation import validation_scores
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.metrics import rate, sgcs
-from cbedge.runtime.schemes import METHODS, Scheme
+from cbedge.runtime.limits import MAX_RANK, check_range
+from cbedge.runtime.schemes import METHODS
 from cbedge.runtime.support.progress import log
+
+_ARRAY_BYTES = 64 << 20
 
 # Each method has a subpackage of its name here, with two functions:
 #   samples_needed(frame_shape, bits, **options) checks the request before any slow work, and
 #       returns the fewest training samples that will do;
 #   fit(training, validation, bits, rng, **options) returns the scheme and a JSON-able record.
+#       If it has a parameter `geometry`, it is given the array's.
 
 
 def design(
-    channels: Channels | ArrayLike, bits: int, method: str = "gain", seed: int = 0, **options: Any
+    channels: Channels | ArrayLike,
+    bits: int,
+    method: str = "gain",
+    seed: int = 0,
+    *,
+    rank: int = 1,
+    array: str | None = None,
+    **options: Any,
 ) -> Codebook:
     """Design a codebook, and score it on samples that were kept back from training.
 
-    channels: complex (sample, subcarrier, antenna), or `open_channels(...)` to stream files.
+    channels: complex (sample, [rx,] subcarrier, antenna), or `open_channels(...)` to stream files.
+    rank: the most layers in a report, which share its bits.
+    array: the BS array's form, such as "2p,8h,2v". By default it is found from the channels.
     options: the method's own, such as `seeding` and `epochs` for "cnn".
 
     The same channels, options and seed give the same codebook, on one machine and thread count.
@@ -42,8 +56,15 @@ def design(
         raise CbedgeError(f"bits and seed must be whole numbers, not {bits!r} and {seed!r}.")
     bits, channels = int(bits), as_channels(channels)
     designer = import_module(f"{__package__}.{method}")
-    if foreign := options.keys() - signature(designer.fit).parameters.keys():
+    known = signature(designer.samples_needed).parameters
+    if foreign := options.keys() - known.keys():
         raise CbedgeError(f"Method {method} has no option '{min(foreign)}'. Leave it out.")
+    _check_rank(rank, channels)
+    if rank > 1:
+        if "rank" not in known:
+            raise CbedgeError(f"Method {method} has only rank 1. Use method gain.")
+        options["rank"] = int(rank)
+    given = None if array is None else Geometry.parse(array, channels.frame_shape.antennas)
 
     rng = np.random.default_rng(seed)
     needed = designer.samples_needed(channels.frame_shape, bits, **options)
@@ -58,25 +79,38 @@ def design(
         channels.take(split.training.numbers[: sample_size(channels.frame_shape)])
     ):
         log.warning("These channels jump at mid-band: check whether they need --fft-order.")
+    geometry = given or _found_array(split.training)
+    if "geometry" in signature(designer.fit).parameters:
+        options["geometry"] = geometry
     scheme, record = designer.fit(split.training, split.validation, bits, rng, **options)
 
     record = {
         "cbedge": version("cbedge"),
         "seed": int(seed),
+        "array": str(geometry),
+        "ue_antennas": channels.rx,
         "training_digest": split.digest,
         **counts,
         **record,
     }
-    scores = _scores(scheme, split.validation)
+    scores = validation_scores(scheme, geometry, split.validation)
     return Codebook(scheme, encoder_onnx(scheme), record, scores, kept_marks(split.marks))
 
 
-def _scores(scheme: Scheme, validation: Samples) -> dict[str, float]:
-    schemes = (scheme, wideband_dft(*scheme.frame_shape, scheme.bits))
+def _check_rank(rank: int, channels: Channels) -> None:
+    if not isinstance(rank, int | np.integer):
+        raise CbedgeError(f"The rank must be a whole number, not {rank!r}.")
+    check_range("The rank", rank, MAX_RANK)
+    for side, antennas in (("UE", channels.rx), ("BS", channels.frame_shape.antennas)):
+        if rank > antennas:
+            raise CbedgeError(
+                f"Rank {rank} needs as many {side} antennas, and these channels have {antennas}."
+            )
 
-    def score(h: np.ndarray) -> np.ndarray:
-        precoders = [each.precoders(each.encode(h)) for each in schemes]
-        return np.stack([metric(h, w) for w in precoders for metric in (sgcs, rate)], axis=1)
 
-    means = validation.map(score, "Scoring").mean(0).tolist()
-    return dict(zip(("sgcs", "rate", "dft_sgcs", "dft_rate"), means, strict=True))
+def _found_array(training: Samples) -> Geometry:
+    channels = training.channels
+    count = min(AMPLE_FRAMES, channels.frame_shape.frames_in(_ARRAY_BYTES, channels.rx))
+    geometry = find_array(channels.take(training.numbers[:: -(-len(training) // count)]))
+    log.info("The array looks like %s. --array says otherwise.", geometry)
+    return geometry

@@ -10,6 +10,8 @@ import numpy as np
 from cbedge.codebooks.dft import dft_beams
 from cbedge.runtime.errors import CbedgeError
 
+_STEERING_STEPS = 8  # between neighbouring DFT beams
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -41,6 +43,16 @@ class Geometry:
 
     def __str__(self) -> str:
         return ",".join(f"{size}{axis}" for axis, size in self.axes.items())
+
+    def nearest_steering(self, beams: np.ndarray) -> np.ndarray:
+        """For each beam, the phases most like its own that are linear along every axis."""
+        sizes = list(self.axes.values())
+        grid = [_STEERING_STEPS * size if size > 1 else 1 for size in sizes]
+        nearest = [
+            np.abs(np.fft.fftn(w.reshape(sizes), grid, range(len(grid)))).argmax() for w in beams
+        ]
+        turns = np.transpose(np.unravel_index(nearest, grid)) / grid
+        return np.exp(2j * np.pi * turns @ np.indices(sizes).reshape(len(sizes), -1)).astype("c8")
 
     def dft_grid(self, bits: int) -> np.ndarray:
         """2**bits beams, complex64 (beam, antenna). Each bit goes to the coarsest axis."""

@@ -14,18 +14,22 @@ from cbedge.runtime.support.files import PathLike
 from cbedge.runtime.support.progress import log
 
 
-def build_engine(codebook: Codebook | PathLike, backend: str = "auto") -> str:
+def build_engine(
+    codebook: Codebook | PathLike, backend: str = "auto", subcarriers: int | None = None
+) -> str:
     """Build a back end, check it against the reference and keep it in the cache folder.
 
     Returns the back end's name, which for "auto" is the fastest that could be built.
     """
-    loaded = as_codebook(codebook)
+    loaded = as_codebook(codebook).on_grid(subcarriers)
     return first_working(backend, lambda name: _build(loaded, name))
 
 
-def open_ue(codebook: Codebook | PathLike, backend: str = "auto") -> UE:
+def open_ue(
+    codebook: Codebook | PathLike, backend: str = "auto", subcarriers: int | None = None
+) -> UE:
     """Open a `UE`, first building whatever is missing and saying so on the `cbedge` logger."""
-    loaded = as_codebook(codebook)
+    loaded = as_codebook(codebook).on_grid(subcarriers)
 
     def start(name: str) -> UE:
         try:
@@ -56,8 +60,10 @@ def _build(codebook: Codebook, name: str) -> str:
 def _compile(target: Target) -> dict[str, bytes]:
     parts = {CUBIN: compile_cubin(target.plan.source(), target.gpu.architecture)}
     if target.trt:
+        from cbedge.export.graphs import encoder_of  # onnx is slow to import
+
         log.info("TensorRT is timing its kernels, which can take minutes on a board.")
-        parts[ENGINE] = target.gpu.call(compile_engine, target.trt, target.codebook.encoder_onnx)
+        parts[ENGINE] = target.gpu.call(compile_engine, target.trt, encoder_of(target.codebook))
     return parts
 
 

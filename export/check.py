@@ -4,6 +4,8 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Backend
 from cbedge.runtime.errors import BackendUnavailableError
+from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.limits import MAX_RANK
 from cbedge.runtime.schemes import TIE, Scheme
 
 CHECK_FRAMES = 16
@@ -22,13 +24,21 @@ def check_frames(scheme: Scheme) -> np.ndarray:
 
 
 def check_backend(backend: Backend, scheme: Scheme) -> None:
-    """Raise unless single frames and a batch get the reference's indices, and NaN gets none."""
+    """Raise unless frames get the reference's reports, and NaN gets none.
+
+    They go singly, as a batch, and in fours as the antennas of one UE at the highest rank.
+    """
     frames = check_frames(scheme)
-    found = np.array([list(map(backend.search, frames)), backend.search_batch(frames)])
-    right = (found >> scheme.field_widths == 0).all((0, 2))
-    if right.all():
-        for fields in found:
-            right &= scheme.regret(frames, fields) <= TIE
+    plain = scheme.report_widths(1, scheme.bits)
+    right = _agrees(scheme, frames, np.array(list(map(backend.search, frames))), plain)
+    right &= _agrees(scheme, frames, backend.search_request(frames[:, None], plain[None]), plain)
+
+    count = max(1, len(frames) // MAX_RANK)
+    antennas = at_unit_scale(np.resize(frames, (MAX_RANK * count, *scheme.frame_shape)))
+    ues = antennas.reshape(count, MAX_RANK, *scheme.frame_shape)
+    widths = scheme.report_widths(scheme.rank, scheme.bits)
+    right[:count] &= _agrees(scheme, ues, backend.search_request(ues, widths[None]), widths)
+
     frames[0, -1, -1] = np.nan
     right[0] &= backend.search(frames[0])[0] == OUT_OF_RANGE
     if not right.all():
@@ -36,3 +46,9 @@ def check_backend(backend: Backend, scheme: Scheme) -> None:
             f"The build disagreed with the reference on {(~right).sum()} of {len(frames)} check "
             "frames, so it was not kept. Report this with the output of 'cbedge doctor'."
         )
+
+
+def _agrees(scheme: Scheme, h: np.ndarray, fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    fields = fields.reshape(len(h), -1)
+    fits = np.asarray((fields >> widths.ravel() == 0).all(1))
+    return scheme.regret(h, fields, widths) <= TIE if fits.all() else fits

@@ -7,7 +7,13 @@ stays outside the graph, since TensorRT cannot parse it.
 import onnx
 from onnx import numpy_helper, parser
 
+from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.schemes import Scheme
+
+
+def encoder_of(codebook: Codebook) -> bytes:
+    """Its stored encoder, or on another grid a new one."""
+    return codebook.encoder_onnx or encoder_onnx(codebook.scheme)
 
 
 def encoder_onnx(scheme: Scheme) -> bytes:

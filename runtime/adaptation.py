@@ -1,4 +1,4 @@
-"""The CQI that a UE reports, from the SINR that its precoder would give.
+"""The rank and the CQI that a UE reports, from the SINR that its precoder would give.
 
 One codeword spans all layers and subcarriers. Whether it decodes depends almost only on the mean
 information that its bits carry, however the SINR is spread, so each CQI has one threshold on that.
@@ -7,6 +7,8 @@ information that its bits carry, however the SINR is spread, so each CQI has one
 from functools import cache
 
 import numpy as np
+
+from cbedge.runtime.metrics import mmse_sinr, occupied, row_power
 
 # By CQI, from TS 38.214 Table 5.2.2.1-3. CQI 0 is out of range: nothing is sent.
 MODULATION_ORDERS = np.array([0, 2, 2, 2, 4, 4, 4, 6, 6, 6, 6, 6, 8, 8, 8, 8])
@@ -25,6 +27,18 @@ _CQIS = np.arange(len(CODE_RATES))
 _TABLE_ROWS = MODULATION_ORDERS // 2
 _LOWEST_DB, _HIGHEST_DB, _STEPS_PER_DB = -30, 36, 20
 _LOWEST_SINR = 10 ** (_LOWEST_DB / 10)
+
+
+def adapt(h: np.ndarray, w: np.ndarray, noise_power: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's candidate with the greatest Shannon rate after an MMSE receiver, and its CQI.
+
+    h: (sample, rx, subcarrier, antenna). noise_power: (sample,).
+    w: (sample, candidate, layer, subcarrier, antenna), with zeros for unused layers.
+    """
+    sinr = mmse_sinr(h[:, None], w, noise_power[:, None])
+    sample, best = np.arange(len(h)), np.log1p(sinr).sum((2, 3)).argmax(1)
+    used = w[sample, best, :, :1].any(3) & occupied(row_power(h).sum(1))[:, None]
+    return best, choose_cqi(sinr[sample, best], used)
 
 
 def choose_cqi(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:

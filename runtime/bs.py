@@ -1,34 +1,83 @@
-"""The BS side: a B-bit index in, a precoder out."""
+"""The BS side: a report in, a precoder out."""
 
 from collections.abc import Iterable
-from typing import SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
 from cbedge.runtime.codebook import Codebook, as_codebook
+from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.packing import checked_index, checked_indices
-from cbedge.runtime.report import split
+from cbedge.runtime.report import Report, Reports, split
 from cbedge.runtime.support.files import PathLike
+
+_HIGHEST_CQI = 15
 
 
 class BS:
-    """Turns indices into precoders. The received signal on a subcarrier is sum(h * w).
+    """Turns reports into precoders. UE antenna r receives layer l through sum(h[r] * w[l]).
 
-    >>> w = BS("site.cbk").precoder(index)
+    subcarriers: the BS's own grid over the codebook's band. The UE's may differ.
+
+    >>> w = BS("site.cbk").precoder(report)
     """
 
-    def __init__(self, codebook: Codebook | PathLike) -> None:
-        self.codebook = as_codebook(codebook)
-        self.bits = self.codebook.bits
+    def __init__(self, codebook: Codebook | PathLike, subcarriers: int | None = None) -> None:
+        self.codebook = as_codebook(codebook).on_grid(subcarriers)
+        self.bits, self.rank = self.codebook.bits, self.codebook.rank
         self.frame_shape = self.codebook.frame_shape
-        self._widths = self.codebook.scheme.field_widths
+        self._scheme = self.codebook.scheme
+        self._full_widths = self._scheme.field_widths
+        self._widths: dict[tuple[int, int], list[int]] = {}
 
-    def precoder(self, index: SupportsIndex | np.ndarray) -> np.ndarray:
-        """A new complex64 (subcarrier, antenna) array with unit-norm rows."""
-        fields = split(checked_index(index, self.bits), self._widths)
-        return self.codebook.scheme.precoders(np.array([fields]))[0]
+    def precoder(self, report: Report | SupportsIndex | np.ndarray) -> np.ndarray:
+        """A new complex64 array: orthonormal (layer, subcarrier, antenna) for a `Report`.
 
-    def precoder_batch(self, indices: Iterable[SupportsIndex] | np.ndarray) -> np.ndarray:
-        """A new complex64 (sample, subcarrier, antenna) array with unit-norm rows."""
-        fields = [split(index, self._widths) for index in checked_indices(indices, self.bits)]
-        return self.codebook.scheme.precoders(np.array(fields, int).reshape(-1, len(self._widths)))
+        A bare index, as `UE.encode` gives it, has (subcarrier, antenna) with unit-norm rows.
+        """
+        if isinstance(report, Report):
+            return self._decode([report])[0]
+        fields = split(checked_index(report, self.bits), self._full_widths)
+        return self._scheme.precoders(np.array([fields]))[0]
+
+    def precoder_batch(self, reports: Reports | Iterable[Any] | np.ndarray) -> np.ndarray:
+        """The same for each. Reports get all the codebook's layers, the unused ones zero."""
+        if isinstance(reports, Iterable) and not isinstance(
+            reports, np.ndarray | bytes | bytearray
+        ):
+            listed = list(reports)
+            if isinstance(reports, Reports) or any(isinstance(each, Report) for each in listed):
+                w = self._decode(listed)
+                unused = self.rank - w.shape[1]
+                return np.pad(w, [(0, 0), (0, unused), (0, 0), (0, 0)]) if unused else w
+            reports = listed
+        widths = self._full_widths
+        fields = [split(index, widths) for index in checked_indices(reports, self.bits)]
+        return self._scheme.precoders(np.array(fields, int).reshape(-1, len(widths)))
+
+    def check(self, report: Report) -> None:
+        """Raise `CbedgeError` unless a UE with this codebook could have sent the report."""
+        if not isinstance(report, Report):
+            raise CbedgeError("Give reports alone or bare indices alone, not a mixture.")
+        if report.rank is None or report.bits is None:
+            raise CbedgeError("A report needs its rank and its bits.")
+        self._scheme.check_request(report.rank, report.bits)
+        checked_index(report.index, report.bits)
+        if report.cqi is not None and report.cqi not in range(_HIGHEST_CQI + 1):
+            raise CbedgeError(f"A CQI is from 0 to {_HIGHEST_CQI}, not {report.cqi!r}.")
+
+    def _decode(self, reports: list[Report]) -> np.ndarray:
+        for report in reports:
+            self.check(report)
+        size = max((report.rank for report in reports), default=1) * len(self._full_widths)
+        fields, widths = np.zeros((2, len(reports), size), np.int64)
+        for row, report in enumerate(reports):
+            sent = self._report_widths(report.rank, report.bits)
+            widths[row, : len(sent)] = sent
+            fields[row, : len(sent)] = split(checked_index(report.index, report.bits), sent)
+        return self._scheme.decode(Reports(fields, widths))
+
+    def _report_widths(self, rank: int, bits: int) -> list[int]:
+        if (rank, bits) not in self._widths:
+            self._widths[rank, bits] = self._scheme.report_widths(rank, bits).ravel().tolist()
+        return self._widths[rank, bits]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import zipfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -12,7 +12,7 @@ import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape
-from cbedge.runtime.limits import MAX_CODEBOOK_BYTES
+from cbedge.runtime.limits import MAX_CODEBOOK_BYTES, check_frame_shape
 from cbedge.runtime.schemes import KINDS, Scheme
 from cbedge.runtime.support.arrays import DAMAGE, npy_bytes, parse_npy, read_members
 from cbedge.runtime.support.files import PathLike, write_whole
@@ -27,7 +27,7 @@ class Codebook:
     """All that a UE and a BS must share, with how it was made and how it scored."""
 
     scheme: Scheme
-    encoder_onnx: bytes = field(repr=False)
+    encoder_onnx: bytes = field(repr=False)  # if empty, `cbedge.export` makes it from the scheme
     design: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     # uint64 hashes of some training samples, by which a benchmark knows them again.
@@ -38,6 +38,17 @@ class Codebook:
     @property
     def bits(self) -> int:
         return self.scheme.bits
+
+    @property
+    def rank(self) -> int:
+        """The most layers in a report."""
+        return self.scheme.rank
+
+    @property
+    def array(self) -> str | None:
+        """The form of the BS array that it was designed for, such as "2p,8h,2v", if recorded."""
+        array = self.design.get("array")
+        return array if isinstance(array, str) else None
 
     @property
     def method(self) -> str:
@@ -60,6 +71,16 @@ class Codebook:
     def build_key(self) -> str:
         """64 hex digits that name all that a back end is built from."""
         return _digest({ENCODER: self.encoder_onnx, **_as_bytes(self.scheme, self.scheme.stored())})
+
+    def on_grid(self, subcarriers: int | None) -> "Codebook":
+        """For the same band on another number of subcarriers. Reports and fingerprint stay."""
+        if subcarriers is None or subcarriers == self.scheme.subcarriers:
+            return self
+        if not isinstance(subcarriers, int | np.integer):
+            raise CbedgeError(f"subcarriers must be a whole number, not {subcarriers!r}.")
+        check_frame_shape(subcarriers, self.scheme.antennas)
+        scheme = self.scheme.on_grid(int(subcarriers))
+        return replace(self, scheme=scheme, encoder_onnx=b"", _loaded_as=(scheme, self.fingerprint))
 
     def save(self, path: PathLike) -> None:
         members = self._members()

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames import EMPTY_SUBCARRIER, at_unit_scale, with_rx
 from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
-
-# A subcarrier 120 dB below its frame's strongest is a guard band or a DC null, plus round-off.
-EMPTY_SUBCARRIER = 1e-12
 
 
 def row_power(rows: np.ndarray) -> np.ndarray:
@@ -107,16 +104,17 @@ def mmse_sinr(h: np.ndarray, w: np.ndarray, noise_power: float | np.ndarray) -> 
     With G[r, l] = sum_a h[r] * w[l] and the layers sharing a power of 1 equally, it is
     1 / ((I + G^H G / (rank * noise_power))^-1)[l, l] - 1.
 
-    h, w: as for `layer_sgcs`. noise_power: on h's scale, for all samples or for each.
+    h, w: as for `layer_sgcs`, or with more leading axes.
+    noise_power: on h's scale, for all samples or for each.
     """
     h, w = with_rx(h), with_rx(w)
-    rank = np.maximum(w[:, :, 0].any(2).sum(1), 1)
-    g = (h.swapaxes(1, 2) @ w.transpose(0, 2, 3, 1)).astype(np.complex128)
-    g /= np.sqrt(rank * noise_power)[:, None, None, None]
-    gram = g.conj().swapaxes(2, 3) @ g
+    rank = np.maximum(w[..., 0, :].any(-1).sum(-1), 1)
+    g = (h.swapaxes(-3, -2) @ np.moveaxis(w, -3, -1)).astype(np.complex128)
+    g /= np.sqrt(rank * noise_power)[..., None, None, None]
+    gram = g.conj().swapaxes(-2, -1) @ g
     # The loading keeps the inverse finite where the noise is below the channel's rounding.
-    loading = np.maximum(1, 1e-13 * np.einsum("nfll->nf", gram).real)[..., None, None]
-    errors = np.einsum("nfll->nlf", np.linalg.inv(gram / loading + np.eye(w.shape[1]))).real
+    gram /= np.maximum(1, 1e-13 * np.einsum("...ll->...", gram).real)[..., None, None]
+    errors = np.einsum("...fll->...lf", np.linalg.inv(gram + np.eye(w.shape[-3]))).real
     return np.maximum(1 / errors - 1, 0)
 
 
@@ -136,18 +134,22 @@ def orthonormal(w: np.ndarray) -> np.ndarray:
     w = w.astype(np.complex128)
     for layer in range(w.shape[1]):
         earlier, x = w[:, :layer], w[:, layer]
-        rest = _outside(earlier, x)
+        rest = outside(earlier, x)
         lost = row_power(rest) <= 1e-6 * row_power(x)
         if lost.any():
             unused = (np.abs(earlier) ** 2).sum(1) < (layer + 0.5) / w.shape[3]
             spare = np.eye(w.shape[3], dtype=complex)[unused.argmax(2)]
-            rest = np.where(lost[..., None], _outside(earlier, spare), rest)
+            rest = np.where(lost[..., None], outside(earlier, spare), rest)
         w[:, layer] = rest / np.sqrt(row_power(rest))[..., None]
     return w.astype(np.complex64)
 
 
-def _outside(layers: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return x - np.einsum("nlt,nlta->nta", np.einsum("nlta,nta->nlt", layers.conj(), x), layers)
+def outside(layers: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """What is left of x outside orthonormal layers, which are (..., layer, subband, antenna)."""
+    if not layers.shape[-3]:
+        return x
+    parts = np.einsum("...lta,...ta->...lt", layers.conj(), x)
+    return x - np.einsum("...lt,...lta->...ta", parts, layers)
 
 
 def matched_precoder(h: np.ndarray) -> np.ndarray:

@@ -48,10 +48,10 @@ def checked_index(index: Any, bits: int) -> int:
             f"An index must be one integer, not {type(index).__name__}. "
             "Pass what UE.encode returned."
         ) from None
-    if not 0 <= value < 1 << bits:
+    if not 0 <= value < 1 << int(bits):
         raise CbedgeError(
-            f"Index {value} is out of range: this codebook has {bits} bits, so indices run from 0 "
-            f"to {(1 << bits) - 1}. Check that the UE uses the same codebook."
+            f"Index {value} is out of range: with {bits} bits, indices run from 0 "
+            f"to {(1 << int(bits)) - 1}. Check that the UE uses the same codebook."
         )
     return value
 

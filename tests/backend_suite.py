@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cbedge.runtime import UnusableFrameError
+from cbedge.runtime import BS, UnusableFrameError, mmse_rate
+from cbedge.runtime.metrics import noise_power_at
 from cbedge.runtime.packing import to_ints
 from cbedge.runtime.schemes import KINDS, TIE
 from tests.synthetic import (
@@ -17,6 +18,7 @@ from tests.synthetic import (
     multipath,
     noise,
     synthetic_codebook,
+    ue_frames,
 )
 
 SHAPES = [(1024, 32), (624, 16), (257, 32), (3276, 64), (52, 4), (130, 48), (13, 5), (2, 1)]
@@ -28,6 +30,14 @@ def assert_matches_reference(ue, h, indices=None):
         assert all(type(index) is int and 0 <= index < 2**ue.bits for index in indices)
     scheme = ue.codebook.scheme
     assert scheme.regret(h, as_fields(scheme, indices)).max() <= TIE
+
+
+def assert_reports_match(ue, h, rank, bits=None):
+    scheme, reports = ue.codebook.scheme, ue.report_batch(h, rank=rank, bits=bits)
+    widths = scheme.report_widths(rank, bits or ue.bits)
+    assert {(each.rank, each.bits) for each in reports} == {(rank, bits or ue.bits)}
+    assert not (reports.fields >> widths.ravel()).any()
+    assert scheme.regret(h, reports.fields, widths).max() <= TIE
 
 
 class BackendSuite:
@@ -57,6 +67,52 @@ class BackendSuite:
     def test_any_codebook_size(self, open_ue, kind, bits):
         ue = open_ue(synthetic_codebook(kind, 32, 16, bits))
         assert_matches_reference(ue, multipath(self.frames, 32, 16, seed=2))
+
+    @pytest.mark.parametrize("shape", [(2, 48, 8), (4, 52, 32), (3, 13, 5), (16, 48, 8)], ids=str)
+    def test_several_antennas_at_each_rank(self, open_ue, kind, shape):
+        ue = open_ue(synthetic_codebook(kind, *shape[1:]))
+        h = ue_frames(self.frames // 2, *shape)
+        h[-1] = noise(shape)
+        assert_matches_reference(ue, h)
+        for rank in range(2, min(ue.rank, shape[0]) + 1):
+            assert_reports_match(ue, h, rank)
+
+    @pytest.mark.parametrize("kind", ["stages", "layers"])
+    def test_shorter_reports(self, ue, h):
+        several = ue_frames(self.frames // 2, 4, 48, 8)
+        for bits in (6, 8, 21, 55):
+            assert_reports_match(ue, h, 1, bits)
+            assert_reports_match(ue, several, min(ue.rank, bits // 6), bits)
+
+    @pytest.mark.parametrize("kind", ["layers"])
+    def test_the_ue_takes_the_rank_with_the_greatest_rate(self, ue):
+        h, bs = ue_frames(4, 4, 48, 8), BS(ue.codebook)
+        snrs = [-20, 0, 15, 40]
+        noise_power = [noise_power_at(h[n, None], snr)[0] for n, snr in enumerate(snrs)]
+        chosen = ue.report_batch(h, noise_power=noise_power)
+        for n, snr in enumerate(snrs):
+            fixed = [ue.report(h[n], rank=r, noise_power=noise_power[n]) for r in (1, 2, 3, 4)]
+            rates = mmse_rate(h[[n] * 4], bs.precoder_batch(fixed), snr)
+            assert chosen[n] == fixed[rates.argmax()]
+        assert chosen[3] == ue.report(h[3], noise_power=noise_power[3])
+        assert chosen.rank[0] == 1 < chosen.rank[3]
+
+    def test_awkward_frames_of_several_antennas(self, ue):
+        h = ue_frames(5, 4, 48, 8)
+        h[0, 1] = 0  # a dead antenna
+        h[1] = h[1, :1, :1]  # of rank 1
+        h[2] = np.eye(4, 8)[:, None]  # four equal eigenvalues
+        h[3, :, :7], h[3, :, 24] = 0, 0
+        reports = ue.report_batch(h, rank=ue.rank)
+        w = BS(ue.codebook).precoder_batch(reports).swapaxes(1, 2)
+        assert np.abs(w @ w.conj().swapaxes(2, 3) - np.eye(ue.rank)).max() < 1e-5
+        assert_reports_match(ue, h[[0, 1, 3]], ue.rank)
+        for scale in (1e-200, 1e-14, 1e25):
+            scaled = h[4:].astype(complex) * scale
+            assert_matches_reference(ue, h[4:], ue.encode_batch(scaled))
+        h[4, 3, 47, 7] = np.nan
+        with pytest.raises(UnusableFrameError, match="Sample 4"):
+            ue.report_batch(h, rank=ue.rank)
 
     def test_batch_equals_single_frames(self, ue, h):
         indices = ue.encode_batch(h)

@@ -1,5 +1,7 @@
 """Small seeded channels and codebooks that need no training."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbedge.export.graphs import encoder_onnx
@@ -8,8 +10,9 @@ from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.packing import checked_indices
 from cbedge.runtime.report import split
-from cbedge.runtime.schemes import CnnScheme, GainScheme, StagesScheme
+from cbedge.runtime.schemes import CnnScheme, GainScheme, LayersScheme, StagesScheme
 from cbedge.runtime.schemes.cnn import cnn1, delay_angle
+from cbedge.runtime.schemes.layers import later_widths
 from cbedge.runtime.schemes.stages import term_places
 
 
@@ -88,12 +91,46 @@ def random_stages(subcarriers, antennas, widths, shapes=32, paths=4, subband_siz
         rng.uniform(0, 0.5, (stages, pairs)).astype(np.float32),
         rng.random(stages, np.float32),
         amplitudes.reshape(stages, -1, shapes).astype(np.float32),
+        favourites=np.append(0, 1 + rng.permutation(2 * pairs * shapes - 1)).astype(np.int16),
     )
 
 
-SCHEME_MAKERS = {"cnn": cnn_scheme, "gain": gain_scheme, "stages": stages_scheme}
-USUAL_BITS = {"cnn": 6, "gain": 6, "stages": 56}
-OTHER_BITS = {"cnn": [1, 3, 11], "gain": [1, 3, 11], "stages": [13, 27, 30, 121, 400]}
+def layers_scheme(subcarriers, antennas, bits, seed=0):
+    """As many layers as the antennas and the bits allow."""
+    widths, *layout = STAGES_LAYOUTS[bits]
+    first = random_stages(subcarriers, antennas, widths, *layout, seed)
+    later = random_stages(subcarriers, antennas, widths, *layout, seed + 1)
+    stages = len(later_widths(first.widths)) - 1
+    later = replace(
+        later,
+        bits=sum(widths[: 1 + stages]),
+        widths=later.widths[: 1 + stages],
+        **{name: getattr(later, name)[:stages] for name in ("delays", "phases", "amplitudes")},
+    )
+    layers = min(4, antennas, bits // widths[0])
+    return LayersScheme.of(first, later, layers) if layers > 1 else first
+
+
+def ue_frames(count, rx, subcarriers, antennas, seed=0, paths=6):
+    """(sample, rx, subcarrier, antenna), in which a UE's antennas see the same paths."""
+    each = multipath(count * paths, subcarriers, antennas, seed, paths=1)
+    mixing = noise((count, rx, paths), seed + 2) * 0.7 ** np.arange(paths, dtype=np.float32)
+    return (mixing @ each.reshape(count, paths, -1)).reshape(count, rx, subcarriers, antennas)
+
+
+SCHEME_MAKERS = {
+    "cnn": cnn_scheme,
+    "gain": gain_scheme,
+    "stages": stages_scheme,
+    "layers": layers_scheme,
+}
+USUAL_BITS = {"cnn": 6, "gain": 6, "stages": 56, "layers": 56}
+OTHER_BITS = {
+    "cnn": [1, 3, 11],
+    "gain": [1, 3, 11],
+    "stages": [13, 27, 30, 121, 400],
+    "layers": [27, 121],
+}
 
 
 def synthetic_codebook(kind, subcarriers, antennas, bits=None, seed=0):

@@ -10,7 +10,8 @@ from cbedge.cli.backend import backend_option
 @click.command("build-engine", epilog="Example: cbedge build-engine site.cbk")
 @click.argument("codebook", type=Path)
 @backend_option
-def command(codebook: Path, backend: str) -> None:
+@click.option("--subcarriers", type=int, help="Another grid over the codebook's band.")
+def command(codebook: Path, backend: str, subcarriers: int | None) -> None:
     """Prepare this machine to run CODEBOOK.
 
     Builds the TensorRT engine and the kernels, checks them against the reference, and keeps them
@@ -19,4 +20,5 @@ def command(codebook: Path, backend: str) -> None:
     from cbedge.export import build_engine
     from cbedge.runtime.support.files import cache_folder
 
-    click.echo(f"Built the {build_engine(codebook, backend)} back end in {cache_folder()}.")
+    built = build_engine(codebook, backend, subcarriers)
+    click.echo(f"Built the {built} back end in {cache_folder()}.")

@@ -32,11 +32,18 @@ class _Methods(click.Choice):
     default="gain",
     help="gain clusters on beamforming gain. cnn is the published method, and needs torch.",
 )
+@click.option("--rank", type=int, default=1, help="The most layers in a report, up to 4.")
+@click.option(
+    "--array",
+    metavar="AXES",
+    show_default="found from the channels",
+    help="The array's axes, slowest in port order first, as in 32h or 2p,8h,2v.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, help="One seed gives one codebook.")
 @click.option(
     "--subband-size",
     type=int,
-    show_default="a 16th of the band",
+    show_default="a 16th of the band, or 4 of 52",
     help="gain, beyond 12 bits: subcarriers that share a precoder.",
 )
 @click.option(
@@ -53,6 +60,8 @@ def command(
     bits: int,
     output: Path,
     method: str,
+    rank: int,
+    array: str | None,
     seed: int,
     subband_size: int | None,
     seeding: str | None,
@@ -69,14 +78,20 @@ def command(
         raise click.ClickException(f"{output} exists, and is not a .cbk file. Give another name.")
     options = {"subband_size": subband_size, "seeding": seeding, "epochs": epochs}
     given = {name: value for name, value in options.items() if value is not None}
-    codebook = design(open_files(channels, reading), bits, method, seed, **given)
+    codebook = design(
+        open_files(channels, reading), bits, method, seed, rank=rank, array=array, **given
+    )
     codebook.save(output)
 
     scores = codebook.scores
     text = (
-        f"Wrote {output}: {method}, {bits} bits, fingerprint {codebook.fingerprint[:16]}.\n"
+        f"Wrote {output}: {method}, {bits} bits, array {codebook.array}, "
+        f"fingerprint {codebook.fingerprint[:16]}.\n"
         f"Validation SGCS {scores['sgcs']:.3f} (wideband DFT {scores['dft_sgcs']:.3f}), "
         f"rate at 10 dB {scores['rate']:.2f} bit/s/Hz (wideband DFT {scores['dft_rate']:.2f})."
     )
+    if rank > 1:
+        means = (f"{scores[f'rank_{each}_sgcs']:.3f} at rank {each}" for each in range(2, rank + 1))
+        text += f"\nThat is rank 1. The layers' mean SGCS is {', '.join(means)}."
     figures = {"fingerprint": codebook.fingerprint, "scores": scores, "design": codebook.design}
-    show({"method": method, "bits": bits, **figures}, text, as_json)
+    show({"method": method, "bits": bits, "rank": rank, **figures}, text, as_json)

@@ -8,7 +8,8 @@ import click
 @click.command("export", epilog="Example: cbedge export site.cbk -o table.mat")
 @click.argument("codebook", type=Path)
 @click.option("-o", "--output", required=True, type=Path, help="A .mat, .npz or .onnx file.")
-def command(codebook: Path, output: Path) -> None:
+@click.option("--subcarriers", type=int, help="Another grid over the codebook's band.")
+def command(codebook: Path, output: Path, subcarriers: int | None) -> None:
     """Write part of CODEBOOK in a form that other tools read.
 
     A .mat or .npz file has the compact tables from which a simulator works out a precoder. A .onnx
@@ -16,5 +17,5 @@ def command(codebook: Path, output: Path) -> None:
     """
     from cbedge.export.writers import export_codebook
 
-    export_codebook(codebook, output)
+    export_codebook(codebook, output, subcarriers)
     click.echo(f"Wrote {output}.")

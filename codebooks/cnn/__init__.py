@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx.reference import ReferenceEvaluator
 
-from cbedge.codebooks.cnn.delay_window import choose_window
+from cbedge.codebooks.cnn.delay_window import choose_window, one_antenna
 from cbedge.codebooks.cnn.kmeans import kmeans
 from cbedge.codebooks.cnn.seeding import SEEDINGS
 from cbedge.codebooks.samples import Samples
@@ -87,7 +87,7 @@ def train_networks(
     last_tap = (first_tap + tap_count(subcarriers) - 1) % subcarriers
     log.info("Delay taps %d to %d keep %.1f%% of the energy.", first_tap, last_tap, 100 * energy)
     planes, held_planes = (
-        samples.map(lambda h: delay_angle(h, first_tap).astype(np.float32), "2D-DFT")
+        samples.map(lambda h: delay_angle(one_antenna(h), first_tap).astype(np.float32), "2D-DFT")
         for samples in (training, validation)
     )
     log.info("Training CNN1 and CNN2 on the %s.", "GPU" if device().type == "cuda" else "CPU")

@@ -4,8 +4,9 @@ import numpy as np
 import scipy.fft
 
 from cbedge.codebooks.samples import Samples
+from cbedge.runtime.frames import at_unit_scale
 from cbedge.runtime.metrics import row_power
-from cbedge.runtime.schemes.cnn import tap_count
+from cbedge.runtime.schemes.cnn import combine_antennas, tap_count
 
 _PROFILE_SAMPLES = 2000
 
@@ -19,6 +20,10 @@ def choose_window(samples: Samples, rng: np.random.Generator) -> tuple[int, floa
     return first_tap, float(kept[first_tap])
 
 
+def one_antenna(h: np.ndarray) -> np.ndarray:
+    return combine_antennas(at_unit_scale(h)) if h.ndim == 4 else h
+
+
 def _delay_profile(h: np.ndarray) -> np.ndarray:
-    power = row_power(scipy.fft.ifft(h, axis=1))
+    power = row_power(scipy.fft.ifft(one_antenna(h), axis=1))
     return power / power.sum(1, keepdims=True)

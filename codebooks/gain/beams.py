@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from cbedge.codebooks.dft import dft_beams
 from cbedge.codebooks.gain.covariance import best_beams, gain_blocks
+from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.support.progress import track
 
@@ -22,7 +22,12 @@ ENOUGH_HELD_OUT = 300
 
 
 def fit_beams(
-    modes: np.ndarray, groups: np.ndarray, unseen: np.ndarray, count: int, rng: np.random.Generator
+    modes: np.ndarray,
+    groups: np.ndarray,
+    unseen: np.ndarray,
+    count: int,
+    geometry: Geometry,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, dict[str, Any]]:
     """`count` unit-norm beams, complex64 (count, antenna), and a record of how they were found.
 
@@ -33,17 +38,17 @@ def fit_beams(
     """
     distinct = np.sort(np.unique(modes[:, 0], axis=0, return_index=True)[1])
     modes, groups = modes[distinct], groups[distinct]
-    dft = dft_beams(modes.shape[2], count)
+    dft = geometry.dft_grid(count.bit_length() - 1)
 
     def advantage(beams: np.ndarray, held: np.ndarray) -> np.ndarray:
         return best_beams(held, beams)[1] - best_beams(held, dft)[1]
 
-    beams = learn_beams(modes, groups, count, rng)
+    beams = learn_beams(modes, groups, count, rng, geometry)
     advantages = advantage(beams, unseen)
     for held in _folds(len(modes)):
         if len(advantages) >= ENOUGH_HELD_OUT:
             break
-        rival = learn_beams(modes[~held], groups[~held], count, rng)
+        rival = learn_beams(modes[~held], groups[~held], count, rng, geometry)
         advantages = np.append(advantages, advantage(rival, modes[held]))
 
     clearly_better = advantages.mean() > 2 * advantages.std() / np.sqrt(len(advantages))
@@ -64,20 +69,25 @@ def _folds(samples: int) -> Iterator[np.ndarray]:
 
 
 def learn_beams(
-    modes: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Generator
+    modes: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+    geometry: Geometry | None = None,
 ) -> np.ndarray:
     """Beams learned freely, the most useful first."""
-    return _lloyd(modes, _seeds(modes, groups, count, rng), SEED_PRIOR)
+    antennas = modes.shape[2]
+    grid_bits = (max(count, 4 * antennas) - 1).bit_length()
+    grid = (geometry or Geometry.parse(None, antennas)).dft_grid(grid_bits)
+    return _lloyd(modes, _seeds(modes, groups, count, grid, rng), SEED_PRIOR)
 
 
 def _seeds(
-    modes: np.ndarray, groups: np.ndarray, count: int, rng: np.random.Generator
+    modes: np.ndarray, groups: np.ndarray, count: int, grid: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """The DFT beams and samples' own best beams that together cover the samples best."""
-    antennas = modes.shape[2]
+    """The beams of `grid`, and samples' own best beams, that together cover the samples best."""
     order = rng.permutation(len(modes))
     donors = order[: max(1024, min(4 * count, 8192))]
-    grid = dft_beams(antennas, max(count, 4 * antennas))
     candidates = np.concatenate([matched_precoder(modes[donors, 0]), grid])
     judges = order[: min(max(4096, 32 * count), SEEDING_GAINS // len(candidates))]
 

@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from cbedge.codebooks.gain.beams import fit_beams
+from cbedge.codebooks.gain.beams import fit_beams, learn_beams
 from cbedge.codebooks.gain.covariance import leading_modes
 from cbedge.codebooks.gain.term_seeds import seed_terms
-from cbedge.codebooks.gain.terms import mean_gain, refine
+from cbedge.codebooks.gain.terms import mean_gain, rank_favourites, refine
+from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import Samples
-from cbedge.runtime.backends.cpu.batch import find_directions
+from cbedge.runtime.backends.cpu.batch import find_directions, search_words
 from cbedge.runtime.limits import MAX_SEARCH_BITS
-from cbedge.runtime.schemes import StagesScheme
-from cbedge.runtime.schemes.stages import GROUPS, MAX_DELAYS, MAX_PATHS, MAX_SHAPES
+from cbedge.runtime.metrics import outside
+from cbedge.runtime.schemes import LayersScheme, StagesScheme
+from cbedge.runtime.schemes.layers import later_widths
+from cbedge.runtime.schemes.refine import GROUPS
+from cbedge.runtime.schemes.stages import MAX_DELAYS, MAX_PATHS, MAX_SHAPES
 from cbedge.runtime.support.progress import log, track
 
 # Encoding time grows with stages times search paths. Twice the paths add about 0.003 SGCS.
@@ -29,6 +33,9 @@ LAST_ROUNDS, LAST_SAMPLES = 3, 7000  # with the paths that the UE will use
 # A first stage of 11 or 12 bits takes long to design and to search, and pays only up to here.
 MOST_BITS_FOR_A_LARGE_FIRST_STAGE = 24
 NARROWEST_STAGE = 8
+
+# A layout is also judged on a shorter report, which suits a larger first stage.
+SHORT_BITS, SHORT_WEIGHT, TRIAL_RANKING_SAMPLES = 31, 0.25, 1000
 
 
 @dataclass(frozen=True)
@@ -51,36 +58,74 @@ class Layout:
 
 
 def fit_stages(
-    training: Samples, validation: Samples, bits: int, edges: np.ndarray, rng: np.random.Generator
+    training: Samples,
+    validation: Samples,
+    bits: int,
+    rank: int,
+    edges: np.ndarray,
+    geometry: Geometry,
+    rng: np.random.Generator,
 ) -> tuple[StagesScheme, dict[str, Any]]:
-    find = partial(find_directions, edges=edges)
+    find = partial(find_directions, edges=edges, layers=min(rank, 2))
     seen, unseen = (each.map(find, "Subbands") for each in (training, validation))
-    modes, unseen_modes = _modes(seen), _modes(unseen)
+    aims, held = seen[:, :1], unseen[:, :1]
+    modes, unseen_modes = _modes(aims[:, 0]), _modes(held[:, 0])
     seed = rng.integers(1 << 32)
 
     @cache
     def first_stage(first_bits: int) -> tuple[np.ndarray, dict[str, Any]]:
-        return fit_beams(modes, training.groups, unseen_modes, 1 << first_bits, rng)
+        return fit_beams(modes, training.groups, unseen_modes, 1 << first_bits, geometry, rng)
+
+    def seeded(
+        layout: Layout, aims: np.ndarray, widths: np.ndarray, beams: np.ndarray
+    ) -> StagesScheme:
+        same_draws, steering = np.random.default_rng(seed), geometry if layout.steered else None
+        shapes = 1 << layout.shape_bits
+        scheme = seed_terms(aims[:, 0], edges, widths, beams, shapes, steering, same_draws)
+        return replace(refine(scheme, aims, TRIAL_ROUNDS, same_draws), paths=layout.paths)
 
     @cache
     def trial(layout: Layout) -> tuple[float, StagesScheme]:
-        same_draws = np.random.default_rng(seed)
-        beams, shapes = first_stage(layout.first_bits)[0], 1 << layout.shape_bits
-        scheme = seed_terms(seen, edges, layout.widths, beams, shapes, layout.steered, same_draws)
-        scheme = replace(refine(scheme, seen, TRIAL_ROUNDS, same_draws), paths=layout.paths)
-        gain = mean_gain(scheme, unseen)
+        scheme = seeded(layout, aims, layout.widths, first_stage(layout.first_bits)[0])
+        gain = mean_gain(scheme, held)
+        if (short := min(max(SHORT_BITS, bits // 4), bits // rank)) < bits:
+            ranked = rank_favourites(
+                scheme, aims[:TRIAL_RANKING_SAMPLES], np.random.default_rng(seed)
+            )
+            gain += SHORT_WEIGHT * (mean_gain(ranked, held, short) - gain)
         log.info("Tried %s: %.4f.", _describe(layout), gain)
         return gain, scheme
 
-    layout = _best_layout(bits, len(edges) - 1, len(seen), lambda layout: trial(layout)[0])
+    most_first_bits = min(len(seen).bit_length() - 1, bits // rank)
+    layout = _best_layout(bits, len(edges) - 1, most_first_bits, lambda layout: trial(layout)[0])
     log.info("Training %s.", _describe(layout))
-    gain, scheme = trial(layout)
-    rounds = MAIN_ROUNDS + [(LAST_SAMPLES, layout.paths)] * LAST_ROUNDS
-    longer = refine(scheme, seen, track(rounds, "Training"), rng)
-    if mean_gain(longer, unseen) > gain:  # few samples may not bear more training
-        scheme = longer
+    scheme = _trained(trial(layout)[1], aims, held, rng)
+    if rank > 1:
+        log.info("Training the later layers.")
+        aims, held = (_later_aims(scheme, each, bits // 2) for each in (seen, unseen))
+        beams = learn_beams(_modes(aims[:, 0]), training.groups, len(scheme.beams), rng, geometry)
+        later = _trained(seeded(layout, aims, later_widths(scheme.widths), beams), aims, held, rng)
+        scheme = LayersScheme.of(scheme, later, rank)
     record = {"widths": scheme.widths.tolist(), "subbands": scheme.subbands}
     return scheme, {**first_stage(layout.first_bits)[1], **record, "steered": layout.steered}
+
+
+def _trained(
+    start: StagesScheme, aims: np.ndarray, held: np.ndarray, rng: np.random.Generator
+) -> StagesScheme:
+    rounds = MAIN_ROUNDS + [(LAST_SAMPLES, start.paths)] * LAST_ROUNDS
+    longer = refine(start, aims, track(rounds, "Training"), rng)
+    # Few samples may not bear more training.
+    return rank_favourites(max(start, longer, key=lambda each: mean_gain(each, held)), aims, rng)
+
+
+def _later_aims(first: StagesScheme, e: np.ndarray, bits: int) -> np.ndarray:
+    """Second layers as the later tables see them: beside the first, and with its carrier off."""
+    words = search_words(replace(first, paths=4), e[:, :1], first.layer_widths(bits))
+    w = first.subband_precoders(words)[:, None]
+    aims = np.concatenate([outside(w, e[:, 1])[:, None], w], axis=1)
+    aims *= first.carriers[words[:, 0], None, None].conj()
+    return aims
 
 
 def _modes(e: np.ndarray) -> np.ndarray:
@@ -88,7 +133,9 @@ def _modes(e: np.ndarray) -> np.ndarray:
     return np.concatenate([leading_modes(piece.conj()) for piece in pieces if len(piece)])
 
 
-def _best_layout(bits: int, subbands: int, samples: int, gain: Callable[[Layout], float]) -> Layout:
+def _best_layout(
+    bits: int, subbands: int, most_first_bits: int, gain: Callable[[Layout], float]
+) -> Layout:
     """Settle one choice at a time, starting from few, wide stages."""
     fewest_shape_bits, most_shape_bits = GROUPS.bit_length() - 1, MAX_SHAPES.bit_length() - 1
     delay_bits = min(MAX_DELAYS, 4 * (subbands - 1) or 1).bit_length() - 1
@@ -101,7 +148,8 @@ def _best_layout(bits: int, subbands: int, samples: int, gain: Callable[[Layout]
         return Layout(bits, first_bits, width, min(shape_bits, most_shape_bits), steered)
 
     best = max(
-        (laid_out(size, widest, True) for size in _first_sizes(bits, widest, samples)), key=gain
+        (laid_out(size, widest, True) for size in _first_sizes(bits, widest, most_first_bits)),
+        key=gain,
     )
     best = max(best, replace(best, steered=False), key=gain)
     while best.width > NARROWEST_STAGE:
@@ -113,12 +161,11 @@ def _best_layout(bits: int, subbands: int, samples: int, gain: Callable[[Layout]
     return max(leaning, key=gain)
 
 
-def _first_sizes(bits: int, widest: int, samples: int) -> Iterator[int]:
+def _first_sizes(bits: int, widest: int, most: int) -> Iterator[int]:
     """Bits for the first stage: few, many, and any that leave every other stage full."""
-    most = MAX_SEARCH_BITS if bits <= MOST_BITS_FOR_A_LARGE_FIRST_STAGE else 10
-    most = min(most, samples.bit_length() - 1)
+    most = min(most, MAX_SEARCH_BITS if bits <= MOST_BITS_FOR_A_LARGE_FIRST_STAGE else 10)
     for size in range(min(6, most), most + 1):
-        if size in (6, 10, most) or (bits - size) % widest == 0:
+        if size in (6, 9, 10, most) or (bits - size) % widest == 0:
             yield size
 
 

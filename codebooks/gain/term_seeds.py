@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from cbedge.codebooks.dft import dft_beams
 from cbedge.codebooks.gain.beams import learn_beams
 from cbedge.codebooks.gain.covariance import best_beams, leading_modes
+from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.frames.subbands import from_middle
 from cbedge.runtime.metrics import matched_precoder, row_power
 from cbedge.runtime.schemes import StagesScheme
-from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, best_fit, term_places
+from cbedge.runtime.schemes.refine import best_fit
+from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, term_places
 
+STARTS = 6
 _SHAPE_SAMPLES, _PURSUIT_SAMPLES = 1000, 250
 _STRONGEST_DELAYS = 2
 _GRID = 64  # delays tried by the pursuit
@@ -22,13 +24,13 @@ def seed_terms(
     widths: np.ndarray,
     beams: np.ndarray,
     shape_count: int,
-    steered: bool,
+    steering: Geometry | None,
     rng: np.random.Generator,
 ) -> StagesScheme:
     """An untrained scheme with these first beams. e: directions, (sample, subband, antenna)."""
     e = e[rng.permutation(len(e))[:_SHAPE_SAMPLES]]
     subbands, antennas = e.shape[1:]
-    carriers = _nearest_steering(beams) if steered else np.ones_like(beams)
+    carriers = steering.nearest_steering(beams) if steering else np.ones_like(beams)
     first = best_beams(leading_modes(e.conj()), beams)[0]
     e = e * carriers[first, None].conj()
     x = np.repeat((beams * carriers.conj())[first, None], subbands, axis=1)
@@ -48,6 +50,7 @@ def seed_terms(
         antennas=antennas,
         bits=int(widths.sum()),
         paths=1,
+        starts=STARTS,
         edges=edges,
         widths=widths,
         beams=beams,
@@ -57,13 +60,6 @@ def seed_terms(
         phases=(_GOLDEN * np.arange(stages) % 1 / 4).astype(np.float32),
         amplitudes=usable * typical[:, None, None],
     )
-
-
-def _nearest_steering(beams: np.ndarray) -> np.ndarray:
-    """The linear phase that is most like each beam's. Validation decides if it suits the array."""
-    antennas = beams.shape[1]
-    nearest = np.abs(np.fft.fft(beams, 8 * antennas)).argmax(1)
-    return dft_beams(antennas, 8 * antennas)[nearest] * np.float32(antennas**0.5)
 
 
 def _residual(e: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

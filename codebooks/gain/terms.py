@@ -1,4 +1,8 @@
-"""Lloyd's algorithm for long payloads: encode a batch, then move each table to fit it better."""
+"""Lloyd's algorithm for long payloads: encode a batch, then move each table to fit it better.
+
+A sample is an "aim", complex64 (1 + layer, subband, antenna): the direction to match, and then any
+earlier layers, which it lies outside.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,14 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbedge.codebooks.gain.beams import membership, unit_rows
-from cbedge.runtime.backends.cpu.batch import search_directions
+from cbedge.runtime.backends.cpu.batch import search_words
 from cbedge.runtime.frames.subbands import from_middle
+from cbedge.runtime.metrics import outside
 from cbedge.runtime.schemes import StagesScheme
-from cbedge.runtime.schemes.stages import MAX_AMPLITUDE, best_fit
+from cbedge.runtime.schemes.refine import best_fit
+from cbedge.runtime.schemes.stages import MAX_AMPLITUDE
 
 OVERSHOOT = 1.5  # Lloyd's steps fall short, since the samples then choose again
 PRIOR = 32.0  # an entry moves half way once this many terms have used it
 MOST_BATCH_BYTES = 32 << 20
+_RANKING_SAMPLES, _RANKING_PATHS, _RANKING_STAGES, _NARROWEST_RANKED = 4000, 3, 3, 7
 
 
 @dataclass(frozen=True)
@@ -29,27 +36,53 @@ class _Encoded:
     gains: np.ndarray  # (sample,)
 
 
-def mean_gain(scheme: StagesScheme, e: np.ndarray) -> float:
-    """Just under the mean SGCS, for directions e: complex64 (sample, subband, antenna)."""
-    return float(_encode(scheme, e).gains.mean())
+def mean_gain(scheme: StagesScheme, aims: np.ndarray, bits: int | None = None) -> float:
+    """Just under the mean SGCS, of whole reports or of shorter ones."""
+    return float(_encode(scheme, aims, scheme.layer_widths(bits or scheme.bits)).gains.mean())
 
 
 def refine(
-    scheme: StagesScheme, e: np.ndarray, rounds: Iterable[tuple[int, int]], rng: np.random.Generator
+    scheme: StagesScheme,
+    aims: np.ndarray,
+    rounds: Iterable[tuple[int, int]],
+    rng: np.random.Generator,
 ) -> StagesScheme:
     """Each round is a batch size and a number of search paths."""
     for size, paths in rounds:
         scheme = replace(scheme, paths=paths)
-        batch = e[rng.permutation(len(e))[: min(size, MOST_BATCH_BYTES // e[0].nbytes)]]
-        scheme = _improved(scheme, _encode(scheme, batch))
+        batch = _some(aims, size, rng)
+        scheme = _improved(scheme, _encode(scheme, batch, scheme.widths))
     return scheme
 
 
-def _encode(scheme: StagesScheme, e: np.ndarray) -> _Encoded:
-    fields = search_directions(scheme, e)
-    first, terms = fields[:, 0], scheme.terms(fields)
-    x = scheme.unturned_sums(first, terms)
-    e = e * scheme.carriers[first, None].conj()
+def rank_favourites(
+    scheme: StagesScheme, aims: np.ndarray, rng: np.random.Generator
+) -> StagesScheme:
+    """Order the places by use, halving them again and again so that the rest can take over."""
+    quick, order = replace(scheme, paths=_RANKING_PATHS), scheme.favourites
+    sent = np.arange(len(scheme.widths)) <= _RANKING_STAGES
+    for width in range(scheme.widths[1], _NARROWEST_RANKED - 1, -1):
+        widths = np.append(scheme.widths[0], np.minimum(scheme.widths[1:], width)) * sent
+        batch = _some(aims, _RANKING_SAMPLES, rng)
+        places = search_words(replace(quick, favourites=order), batch, widths)[:, 1:] // 4
+        uses = np.bincount(places[places > 0], minlength=len(order)).reshape(-1, len(scheme.shapes))
+        # Most places are used too seldom to judge alone, so their delay and shape count too.
+        merit = (uses + 2 * np.outer(uses.sum(1), uses.sum(0)) / max(uses.sum(), 1)).ravel()
+        reached = len(order) if width == scheme.widths[1] else 1 << width - 2
+        rivals, order = order[1:reached], order.copy()
+        order[1:reached] = rivals[np.argsort(-merit[rivals], kind="stable")]
+    return replace(scheme, favourites=order)
+
+
+def _some(aims: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    return aims[rng.permutation(len(aims))[: min(count, MOST_BATCH_BYTES // aims[0].nbytes)]]
+
+
+def _encode(scheme: StagesScheme, aims: np.ndarray, widths: np.ndarray) -> _Encoded:
+    words = search_words(scheme, aims, widths)
+    first, terms = words[:, 0], scheme.terms(words)
+    aims = aims * scheme.carriers[first, None, None].conj()
+    e, x = aims[:, 0], outside(aims[:, 1:], scheme.unturned_sums(first, terms))
     fit, power = best_fit(e, x)
     weights = np.abs(fit[..., 0]) ** 2
     gains = (weights * power[..., 0]).sum(1)

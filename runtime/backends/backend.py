@@ -25,14 +25,20 @@ class Backend(ABC):
     if the back end cannot run.
     """
 
-    parallel_batches = False  # if set, `search_batch` may also be called by many threads at once
+    parallel_batches = False  # if set, `search_request` may also be called by many threads at once
 
     @abstractmethod
-    def search_batch(self, frames: np.ndarray) -> np.ndarray:
-        """A new int64 (sample, field) array."""
+    def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
+        """A new int64 (sample, candidate, layer * field) array.
 
+        frames: (sample, rx, subcarrier, antenna).
+        request: the bits of each field of each report to find, int64 (candidate, layer, field).
+            A field that is not sent has 0, and is 0.
+        """
+
+    @abstractmethod
     def search(self, frame: np.ndarray) -> list[int]:
-        return self.search_batch(frame[None])[0].tolist()
+        """The fields of the rank-1 report of all the bits, for one (subcarrier, antenna) frame."""
 
     def steps(self) -> dict[str, Step]:
         """The steps of `search`, to time. The first takes the frame, the next its result, etc."""

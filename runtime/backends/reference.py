@@ -11,11 +11,19 @@ class ReferenceBackend(Backend):
     def __init__(self, codebook: Codebook) -> None:
         self._scheme = codebook.scheme
 
-    def search_batch(self, frames: np.ndarray) -> np.ndarray:
-        peak = row_power(frames).max(1)
+    def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
+        peak = row_power(frames).max((1, 2))
         in_range = (peak >= LOWEST_POWER) & (peak <= HIGHEST_POWER)
-        fields = self._scheme.encode(np.where(in_range[:, None, None], frames, 1))
-        return np.where(in_range[:, None], fields, OUT_OF_RANGE)
+        h = np.where(in_range[:, None, None, None], frames, 1)
+        fields = np.zeros((len(h), len(request), request[0].size), np.int64)
+        for candidate, widths in enumerate(request):
+            sent = widths[widths[:, 0] > 0]
+            fields[:, candidate, : sent.size] = self._scheme.encode(h, sent)
+        return np.where(in_range[:, None, None], fields, OUT_OF_RANGE)
+
+    def search(self, frame: np.ndarray) -> list[int]:
+        request = np.array([[self._scheme.field_widths]])
+        return self.search_request(frame[None, None], request)[0, 0].tolist()
 
 
 def create(codebook: Codebook) -> Backend:

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+# A subcarrier 120 dB below its frame's strongest is a guard band or a DC null, plus round-off.
+EMPTY_SUBCARRIER = 1e-12
+
 
 class FrameShape(NamedTuple):
     """What a codebook fixes. The UE may have any number of antennas, `rx`."""

@@ -6,12 +6,13 @@
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import EMPTY_SUBCARRIER
 from cbedge.runtime.limits import MAX_SUBBANDS
 
 DEFAULT_SUBBANDS = 16
 # 10 MHz at 15 kHz has 52 resource blocks, in subbands of 4: TS 38.214 Table 5.2.1.4-2.
 _DEFAULT_SIZES = {52: 4}
-# An eigenvector fades out below this share of its subband's power, where rounding decides it.
+# An eigenvector fades out towards this share of its subband's power, where rounding decides it.
 FAINT_LAYER = 1e-5
 POWER_STEPS = 3
 
@@ -91,3 +92,15 @@ def eigenvectors(h: np.ndarray, edges: np.ndarray, layers: int) -> tuple[np.ndar
         vectors = adjoint @ vectors
         vectors /= np.maximum(np.linalg.norm(vectors, axis=2, keepdims=True), tiny)
     return vectors.transpose(0, 3, 1, 2), np.maximum(shares, 0).swapaxes(1, 2)
+
+
+def layer_directions(h: np.ndarray, edges: np.ndarray, layers: int) -> np.ndarray:
+    """`eigenvectors` e, scaled so that a layer's SGCS is the sum of |e^H w|^2 over the subbands.
+
+    One is zero in an empty subband, and where it is fainter than FAINT_LAYER.
+    """
+    vectors, shares = eigenvectors(h, edges, layers)
+    power = np.add.reduceat((np.abs(h) ** 2).sum((1, 3)), edges[:-1], axis=1)
+    sizes = np.diff(edges) * (power > EMPTY_SUBCARRIER * power.max(1, keepdims=True))
+    weights = (sizes / sizes.sum(1, keepdims=True))[:, None] * (shares / FAINT_LAYER - 1).clip(0, 1)
+    return vectors * np.sqrt(weights)[..., None]

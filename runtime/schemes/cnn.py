@@ -9,7 +9,7 @@ import numpy as np
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
 from cbedge.runtime.metrics import scale_to_unit_rows
-from cbedge.runtime.schemes.scheme import Graph, Scheme, split_planes
+from cbedge.runtime.schemes.scheme import Graph, Scheme, Widths, split_planes
 
 MAX_TAPS = 32
 MAX_CNN_ANTENNAS = 128  # CNN2's fully connected layer grows with the square
@@ -29,6 +29,23 @@ def delay_basis(subcarriers: int, first_tap: int) -> np.ndarray:
     """exp(j 2 pi f t / N) for each kept tap t and subcarrier f: complex128 (tap, subcarrier)."""
     taps = first_tap + np.arange(tap_count(subcarriers))
     return np.exp(2j * np.pi / subcarriers * (np.outer(taps, np.arange(subcarriers)) % subcarriers))
+
+
+def combine_antennas(h: np.ndarray) -> np.ndarray:
+    """sum_r conj(u[r]) * h[r], for the unit u that keeps most power over the band.
+
+    The first u[r] with |u[r]|^2 > 0.4 / rx is real and positive. A frame whose power its type
+    cannot hold gives NaN. (sample, rx, subcarrier, antenna) to (sample, subcarrier, antenna).
+    """
+    rows = h.reshape(*h.shape[:2], -1)
+    with np.errstate(all="ignore"):
+        gram = rows @ rows.conj().swapaxes(1, 2)
+        power = np.einsum("nrr->n", gram).real
+        usable = np.isfinite(power) & (power > 1e10 * np.finfo(power.dtype).tiny)
+        u = np.linalg.eigh(np.where(usable[:, None, None], gram, 1))[1][:, None, :, -1]
+        anchor = np.take_along_axis(u, (abs(u) ** 2 > 0.4 / h.shape[1]).argmax(2)[..., None], 2)
+        weights = np.where(usable[:, None, None], u.conj() * anchor / abs(anchor), np.nan)
+        return (weights @ rows).reshape(len(h), *h.shape[2:])
 
 
 def delay_angle(h: np.ndarray, first_tap: int) -> np.ndarray:
@@ -116,6 +133,9 @@ class CnnScheme(Scheme):
         basis = delay_basis(self.subcarriers, self.first_tap).T
         return np.hstack([basis.real, basis.imag]).astype(np.float32, "C")
 
+    def combine(self, h: np.ndarray) -> np.ndarray:
+        return combine_antennas(h)
+
     def front_end(self, h: np.ndarray) -> np.ndarray:
         return delay_angle(h, self.first_tap)
 
@@ -140,7 +160,7 @@ class CnnScheme(Scheme):
     def search(self, features: np.ndarray) -> np.ndarray:
         return self.distances(features).argmin(1, keepdims=True)
 
-    def regret(self, h: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    def regret(self, h: np.ndarray, fields: np.ndarray, widths: Widths = None) -> np.ndarray:
         distances = self.distances(self.features(h))
         least = distances.min(1)
         return (distances[np.arange(len(h)), fields[:, 0]] - least) / np.maximum(least, 1e-12)
@@ -153,6 +173,8 @@ class CnnScheme(Scheme):
         return scale_to_unit_rows((self._basis @ rows).view(np.complex64))
 
     def on_grid(self, subcarriers: int) -> "CnnScheme":
+        if tap_count(subcarriers) != self.taps:
+            raise CbedgeError(f"Method cnn changes grids only from {MAX_TAPS} subcarriers up.")
         wrapped = self.subcarriers * (2 * self.first_tap > self.subcarriers)
         first_tap = (self.first_tap - wrapped) % subcarriers
         return replace(self, subcarriers=subcarriers, first_tap=first_tap)

@@ -5,15 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames.subbands import subband_rows
+from cbedge.runtime.frames.subbands import layer_directions, subband_edges, subband_rows
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
 from cbedge.runtime.metrics import row_power, subcarrier_weights
-from cbedge.runtime.schemes.scheme import Graph, Scheme, split_planes
+from cbedge.runtime.schemes.scheme import Graph, Scheme, Widths, split_planes
 
 
 def scaled_subcarriers(h: np.ndarray) -> np.ndarray:
     """Give every occupied subcarrier the same power, a frame's total being 1: complex128."""
     return h * np.sqrt(subcarrier_weights(h))[..., None]
+
+
+def matched_channels(h: np.ndarray) -> np.ndarray:
+    """From frames with an rx axis, the single antenna that each subband's first layer matches."""
+    edges = subband_edges(h.shape[2])
+    return layer_directions(h, edges, 1)[:, 0].conj().repeat(np.diff(edges), axis=1)
 
 
 def packed_covariance(planes: np.ndarray) -> np.ndarray:
@@ -77,6 +83,9 @@ class GainScheme(Scheme):
     def feature_count(self) -> int:
         return self.antennas**2
 
+    def combine(self, h: np.ndarray) -> np.ndarray:
+        return matched_channels(h)
+
     def front_end(self, h: np.ndarray) -> np.ndarray:
         return split_planes(scaled_subcarriers(h))
 
@@ -99,7 +108,7 @@ class GainScheme(Scheme):
     def search(self, features: np.ndarray) -> np.ndarray:
         return self.gains(features).argmax(1, keepdims=True)
 
-    def regret(self, h: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    def regret(self, h: np.ndarray, fields: np.ndarray, widths: Widths = None) -> np.ndarray:
         gains = self.gains(self.features(h))
         greatest = gains.max(1)
         return (greatest - gains[np.arange(len(h)), fields[:, 0]]) / np.maximum(greatest, 1e-12)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -9,13 +10,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames import FrameShape
-from cbedge.runtime.limits import MAX_BITS, check_frame_shape, check_range
+from cbedge.runtime.frames import FrameShape, with_rx
+from cbedge.runtime.frames.subbands import subband_edges
+from cbedge.runtime.limits import (
+    MAX_BITS,
+    MAX_RANK,
+    MAX_SEARCH_BITS,
+    check_frame_shape,
+    check_range,
+)
+from cbedge.runtime.report import Reports
 
 # A back end may differ from the reference only by a choice whose regret is at most this.
 TIE = 1e-4
 _FEATURES_AT_ONCE = 1 << 17
 
+Widths = np.ndarray | None  # as `Scheme.report_widths` gives them
 Graph = tuple[str, dict[str, np.ndarray]]  # nodes in ONNX's text syntax, and their constants
 
 
@@ -24,8 +34,9 @@ class Scheme(ABC):
     """Front end, encoder, search and decoder for one (subcarrier, antenna) shape.
 
     The attributes are what a `.cbk` file stores: numbers in its header, arrays as its tables.
-    Everywhere `h` is complex (sample, subcarrier, antenna), finite and not blank, and `fields` is
-    integer (sample, field), as in `Reports`.
+    Everywhere `h` is finite frames, none blank, with or without an rx axis, and `fields` is
+    integer (sample, field), as in `Reports`. Unless `widths` says otherwise, a report is of rank 1
+    and of all the codebook's bits.
     """
 
     kind: ClassVar[str]  # names this class in a file
@@ -46,6 +57,21 @@ class Scheme(ABC):
     @property
     def field_widths(self) -> list[int]:
         return [self.bits]
+
+    @property
+    def rank(self) -> int:
+        """The most layers in a report."""
+        return 1
+
+    @property
+    def fewest_bits(self) -> int:
+        """For each layer of a report."""
+        return self.bits
+
+    @property
+    def subband_edges(self) -> np.ndarray:
+        """Where the eigenvectors are taken, for a UE with several antennas."""
+        return subband_edges(self.subcarriers)
 
     @property
     def rows(self) -> int:
@@ -74,12 +100,45 @@ class Scheme(ABC):
         """The best fields for each row of the encoder's output."""
 
     @abstractmethod
-    def regret(self, h: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    def regret(self, h: np.ndarray, fields: np.ndarray, widths: Widths = None) -> np.ndarray:
         """How much worse each report is than the reference's, relative to that: (sample,)."""
 
     @abstractmethod
     def precoders(self, fields: np.ndarray) -> np.ndarray:
         """A new complex64 (sample, subcarrier, antenna) array with unit-norm rows."""
+
+    def decode(self, reports: Reports) -> np.ndarray:
+        """New orthonormal layers, (sample, layer, subcarrier, antenna), and zeros past a rank."""
+        return self.precoders(reports.fields)[:, None]
+
+    def combine(self, h: np.ndarray) -> np.ndarray:
+        """(sample, rx, subcarrier, antenna) as the one antenna that the front end takes."""
+        raise NotImplementedError(self.kind)
+
+    def check_request(self, rank: int | None, bits: int | None) -> None:
+        """Refuse a rank or a size that no report of this codebook has. None is the default."""
+        rank, bits = 1 if rank is None else rank, self.bits if bits is None else bits
+        if not isinstance(rank, int | np.integer) or not isinstance(bits, int | np.integer):
+            raise CbedgeError(f"rank and bits must be whole numbers, not {rank!r} and {bits!r}.")
+        if not 1 <= rank <= self.rank:
+            raise CbedgeError(
+                f"This codebook's rank is {self.rank}, so a report cannot have rank {rank}. "
+                f"A codebook can be designed for ranks up to {MAX_RANK}."
+            )
+        if bits != self.bits == self.fewest_bits:
+            raise CbedgeError(
+                f"This codebook's reports all have {self.bits} bits, not {bits}. Only method gain "
+                f"beyond {MAX_SEARCH_BITS} bits has shorter ones."
+            )
+        if not rank * self.fewest_bits <= bits <= self.bits:
+            raise CbedgeError(
+                f"{bits} bits are too {'many' if bits > self.bits else 'few'} for rank {rank}: "
+                f"this codebook takes from {rank * self.fewest_bits} to {self.bits}."
+            )
+
+    def report_widths(self, rank: int, bits: int) -> np.ndarray:
+        """The bits of each field in a report that `check_request` allows: int64 (layer, field)."""
+        return np.array([self.field_widths])
 
     def on_grid(self, subcarriers: int) -> "Scheme":
         """The same band on another number of subcarriers."""
@@ -93,14 +152,17 @@ class Scheme(ABC):
         return self.stored()
 
     def features(self, h: np.ndarray) -> np.ndarray:
-        return self.encoder(self.front_end(h))
+        h = with_rx(h).astype(np.complex128)
+        return self.encoder(self.front_end(self.combine(h) if h.shape[1] > 1 else h[:, 0]))
 
-    def encode(self, h: np.ndarray) -> np.ndarray:
+    def encode(self, h: np.ndarray, widths: Widths = None) -> np.ndarray:
         """The right answer, in float64, that every back end is held to."""
-        # A few frames at a time, since the features can be far larger than the frame.
+        return np.concatenate([self.search(self.features(each)) for each in self._few_at_a_time(h)])
+
+    def _few_at_a_time(self, h: np.ndarray) -> Iterator[np.ndarray]:
+        """The features can be far larger than the frames."""
         step = max(1, _FEATURES_AT_ONCE // self.feature_count)
-        parts = (h[start : start + step] for start in range(0, len(h), step))
-        return np.concatenate([self.search(self.features(part)) for part in parts])
+        return (h[start : start + step] for start in range(0, len(h), step))
 
     def _check_table(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
         table = getattr(self, name)

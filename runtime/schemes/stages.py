@@ -1,25 +1,28 @@
 """Long payloads: a `gain` beam, then one more term per stage, each chosen on the residual."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames.subbands import from_middle, leading_directions, subband_rows
+from cbedge.runtime.frames import with_rx
+from cbedge.runtime.frames.subbands import (
+    from_middle,
+    layer_directions,
+    leading_directions,
+    subband_rows,
+)
 from cbedge.runtime.limits import MAX_BITS, MAX_SEARCH_BITS, MAX_SUBBANDS, check_range
-from cbedge.runtime.metrics import row_power, sgcs
+from cbedge.runtime.metrics import received_power, row_power, sgcs
+from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes.gain import covariance_graph, packed_covariance, scaled_subcarriers
-from cbedge.runtime.schemes.scheme import TIE, Graph, Scheme, split_planes
+from cbedge.runtime.schemes.refine import GROUPS, QUARTER_TURNS, best_words
+from cbedge.runtime.schemes.scheme import TIE, Graph, Scheme, Widths, split_planes
 
 MAX_PATHS, MAX_SHAPES, MAX_DELAYS, MAX_AMPLITUDE = 16, 128, 32, 100
-STARTS = 4  # first beams that the search begins from
-GROUPS = 16  # a path offers its best word from each group of shapes: shape j is in group j % 16
-LEAST_POWER = 1e-3  # the search takes a subband's sum of terms to have at least this
-
-QUARTER_TURNS = np.array([1, 1j, -1, -1j], np.complex64)
-_BLOCK_VALUES = 1 << 17
+_SEARCH_ONLY = ("paths", "starts")
 _TIE_TRIALS = 32
 _TIE_LOSS, _MEAN_TIE_LOSS = 0.02, 5e-4  # the SGCS that ties may cost: once, and for each sample
 
@@ -51,6 +54,9 @@ class StagesScheme(Scheme):
 
     A carrier with the phases of a steering vector turns every term along with the first beam, so
     that all directions share one table. Carriers of ones leave the terms where they are.
+
+    A shorter report has fewer and narrower stages. A narrowed stage's word counts along
+    `favourites`, and not along the places d * shapes + j themselves.
     """
 
     kind, method = "stages", "gain"
@@ -64,10 +70,14 @@ class StagesScheme(Scheme):
     delays: np.ndarray  # float32 (stage, pair) in turns per subband: d = 2m is +, 2m + 1 is -
     phases: np.ndarray  # float32 (stage,) in turns
     amplitudes: np.ndarray  # float32 (stage, 2 * pair, shape), zero outside `term_places`
+    starts: int = 4  # first beams that the search begins from, if it has as many paths
+    # int16 (2 * pair * shape,): every place, the most useful first, after place 0.
+    favourites: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range("The number of search paths", self.paths, MAX_PATHS)
+        check_range("The number of first beams to search from", self.starts, MAX_PATHS)
         self._check_layout()
         stages, shapes = self.phases.size, self.shapes.size // self.antennas
         for name in ("beams", "carriers"):
@@ -89,6 +99,15 @@ class StagesScheme(Scheme):
         for norms in (row_power(self.beams), row_power(self.shapes), np.abs(self.carriers)):
             if not np.allclose(norms, 1, atol=1e-5):
                 raise CbedgeError("A table of beams is not of unit norm.")
+        self._check_favourites(2 * pairs * shapes)
+
+    def _check_favourites(self, places: int) -> None:
+        if not self.favourites.size:  # format 1 has none, so they thin the places out evenly
+            spread = np.argsort(np.arange(places) * 2531 % 4099, kind="stable")
+            object.__setattr__(self, "favourites", spread.astype(np.int16))
+        self._check_table("favourites", np.int16, (places,))
+        if self.favourites[0] or (np.sort(self.favourites) != np.arange(places)).any():
+            raise CbedgeError("Table 'favourites' does not list each place once.")
 
     def _check_layout(self) -> None:
         check_range("The number of subbands", self.subbands, MAX_SUBBANDS)
@@ -110,8 +129,16 @@ class StagesScheme(Scheme):
         return self.widths.tolist()
 
     @property
-    def starts(self) -> int:
-        return min(STARTS, self.paths, len(self.beams))
+    def fewest_bits(self) -> int:
+        return int(self.widths[0])
+
+    @property
+    def subband_edges(self) -> np.ndarray:
+        return self.edges
+
+    @property
+    def start_count(self) -> int:
+        return min(self.starts, self.paths, len(self.beams))
 
     @cached_property
     def phasors(self) -> np.ndarray:
@@ -140,6 +167,17 @@ class StagesScheme(Scheme):
         return np.maximum(2 ** self.widths[1:] // (8 * len(self.shapes)), 1)
 
     @cached_property
+    def stage_favourites(self) -> np.ndarray:
+        """`favourites` with each stage's own places first: (stage, place)."""
+        unreached = self.favourites >= (1 << self.widths[1:, None]) // 4
+        return self.favourites[np.argsort(unreached, axis=1, kind="stable")].astype(np.int64)
+
+    @cached_property
+    def standings(self) -> np.ndarray:
+        """Where each place stands in `stage_favourites`: (stage, place)."""
+        return np.argsort(self.stage_favourites, axis=1)
+
+    @cached_property
     def _sizes(self) -> np.ndarray:
         return np.diff(self.edges.astype(np.intp))
 
@@ -160,74 +198,92 @@ class StagesScheme(Scheme):
     def encoder_graph(self) -> Graph:
         return covariance_graph(self.edges, self.antennas)
 
+    def layer_widths(self, bits: int) -> np.ndarray:
+        """As few stages as hold these bits, narrowed widest first, and the later among equals."""
+        widths = self.widths * (np.cumsum(self.widths) - self.widths < bits)
+        for _ in range(widths.sum() - bits):
+            widths[len(widths) - 1 - widths[:0:-1].argmax()] -= 1
+        return widths.astype(np.int64)
+
+    def report_widths(self, rank: int, bits: int) -> np.ndarray:
+        """The layers share the bits equally, and the first ones get any that are left."""
+        return np.array([self.layer_widths((bits + rank - 1 - n) // rank) for n in range(rank)])
+
+    def amplitudes_within(self, widths: np.ndarray) -> np.ndarray:
+        """Those of the stages that are sent, with zeros at the places that they cannot name."""
+        sent = widths[1:][widths[1:] > 0, None]
+        amplitudes = self.amplitudes[: len(sent)]
+        return amplitudes * (self.standings[: len(sent)] < (1 << sent) // 4).reshape(
+            amplitudes.shape
+        )
+
+    def narrowed(self, words: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        """The fields that stand for full-width words. `widths` is (field,) or (sample, field)."""
+        return self._renumbered(words, widths, self.standings)
+
+    def widened(self, fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        return self._renumbered(fields, widths, self.stage_favourites)
+
+    def _renumbered(self, fields: np.ndarray, widths: np.ndarray, table: np.ndarray) -> np.ndarray:
+        fields = fields[:, : len(self.widths)].copy()
+        narrow = widths[..., 1 : len(self.widths)] < self.widths[1:]
+        if narrow.any():
+            place, turn = np.divmod(fields[:, 1:], 4)
+            np.copyto(fields[:, 1:], 4 * table[np.arange(len(table)), place] + turn, where=narrow)
+        return fields
+
+    def directions(self, h: np.ndarray, rank: int) -> np.ndarray:
+        """What the search aims at: complex128 (sample, layer, subband, antenna)."""
+        h = with_rx(h)
+        if h.shape[1] > 1:
+            return layer_directions(h.astype(np.complex128), self.edges, rank)
+        return self._leading_directions(self.features(h))
+
+    def _leading_directions(self, features: np.ndarray) -> np.ndarray:
+        packed = features.reshape(len(features), 1, self.subbands, self.antennas, self.antennas)
+        return leading_directions(packed)
+
     def search(self, features: np.ndarray) -> np.ndarray:
         """Runs in the precision of `features`."""
-        packed = features.reshape(len(features), self.subbands, self.antennas, self.antennas)
-        widest = max(self.subbands, self.amplitudes.shape[1]) * max(self.shapes.shape)
-        step = max(1, _BLOCK_VALUES // (self.paths * widest))
-        blocks = (packed[start : start + step] for start in range(0, len(packed), step))
-        return np.concatenate([self._best_fields(leading_directions(block)) for block in blocks])
+        return self.search_layers(self._leading_directions(features), self.widths[None])
 
-    def _best_fields(self, e: np.ndarray) -> np.ndarray:
-        """Seek the sum x with the greatest gain, sum_t |e_t^H x_t|^2 / |x_t|^2.
+    def search_layers(self, e: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        return self.narrowed(best_words(self, e[:, 0], e[:, :0], widths[0]), widths[0])
 
-        e: (sample, subband, antenna). From here on arrays begin (sample, path).
-        """
-        sample = np.arange(len(e))[:, None]
-        first = _greatest((np.abs(e.conj() @ self.beams.T) ** 2).sum(1), self.starts)
-        fields = first[..., None]
-        e = e[:, None] * self.carriers[first, None].conj()
-        x = np.broadcast_to(self.unturned_beams[first, None].astype(e.dtype), e.shape)
-        for stage, ramps in enumerate(self.ramps.astype(e.dtype)):
-            slopes, rises = self._rises(stage, e, x)
-            by_group = rises.reshape(*rises.shape[:2], -1, GROUPS)
-            promises = _gain(e, x)[..., None] + np.maximum(by_group.max(2), 0)
-            parent, group = np.divmod(_greatest(promises.reshape(len(e), -1), self.paths), GROUPS)
-            offers = by_group[sample, parent, :, group]
-            place = np.where(offers.max(2) > 0, offers.argmax(2) * GROUPS + group, 0)
-            d, j = np.divmod(place, len(self.shapes))
-            turn = (slopes[sample, parent, d, j, None] * QUARTER_TURNS.conj()).real.argmax(2)
-            weight = self.amplitudes[stage, d, j] * QUARTER_TURNS[turn]
-            term = (weight[..., None] * ramps[d])[..., None] * self.shapes[j, None]
-            e, x = e[sample, parent], x[sample, parent] + term
-            word = np.where(place > 0, 4 * place + turn, 0)
-            fields = np.concatenate([fields[sample, parent], word[..., None]], axis=2)
-        return fields[sample[:, 0], _gain(e, x).argmax(1)]
+    def encode(self, h: np.ndarray, widths: Widths = None) -> np.ndarray:
+        widths = self.widths[None] if widths is None else widths
+        parts = (self.directions(part, len(widths)) for part in self._few_at_a_time(h))
+        return np.concatenate([self.search_layers(e, widths) for e in parts])
 
-    def _rises(self, stage: int, e: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's slope, and how much it would add to the gain: both (sample, path, d, shape).
+    def regret(self, h: np.ndarray, fields: np.ndarray, widths: Widths = None) -> np.ndarray:
+        """The shortfall in SGCS, summed over the layers, from the reference's report.
 
-        Adding a * ramp * shape raises the gain by about 2 Re(conj(a) slope) - |a|^2 curvature.
-        """
-        fit, power = best_fit(e, x)
-        on_shapes = self.shapes.conj().T
-        ramps = self.ramps[stage].astype(e.dtype)
-        slopes = ramps.conj() @ ((fit.conj() * (e - fit * x)) @ on_shapes)
-        curvature = (np.abs(fit) ** 2 - np.abs(e @ on_shapes) ** 2 / power).sum(2, keepdims=True)
-        along = np.maximum(np.abs(slopes.real), np.abs(slopes.imag))
-        amplitudes = self.amplitudes[stage]
-        return slopes, amplitudes * (2 * along - amplitudes * curvature)
-
-    def regret(self, h: np.ndarray, fields: np.ndarray) -> np.ndarray:
-        """The shortfall in SGCS from the reference's payload.
-
-        A tie at one stage sends all later ones another way. So a payload that falls short is held
+        A tie at one stage sends all later ones another way. So a report that falls short is held
         instead to the worst that the reference sends when its input is disturbed by a relative TIE.
-        Ties cut both ways, so that excuse fails where the payloads fall short on average.
+        Ties cut both ways, so that excuse fails where the reports fall short on average.
         """
-        achieved = sgcs(h, self.precoders(fields))
-        expected = sgcs(h, self.precoders(self.encode(h)))
+        h, widths = with_rx(h), self.widths[None] if widths is None else widths
+        achieved, expected = (
+            self._sgcs(h, each, widths) for each in (fields, self.encode(h, widths))
+        )
         rng = np.random.default_rng(0)
-        even = (expected - achieved).sum() <= _TIE_LOSS + _MEAN_TIE_LOSS * len(h)
+        even = (expected - achieved).sum() <= len(widths) * (_TIE_LOSS + _MEAN_TIE_LOSS * len(h))
         for row in np.flatnonzero(even & (achieved < (1 - TIE) * expected)):
-            features = self.features(h[row, None])
+            frame = h[row, None]
             for _ in range(_TIE_TRIALS):
-                disturbed = features * rng.normal(1, TIE, features.shape)
-                other = sgcs(h[row, None], self.precoders(self.search(disturbed)))[0]
-                expected[row] = min(expected[row], other)
-                if achieved[row] >= (1 - TIE) * other:
+                e = self.directions(frame * rng.normal(1, TIE, frame.shape), len(widths))
+                other = self.search_layers(e * rng.normal(1, TIE, e.shape), widths)
+                expected[row] = min(expected[row], self._sgcs(frame, other, widths)[0])
+                if achieved[row] >= (1 - TIE) * expected[row]:
                     break
         return np.maximum(expected - achieved, 0) / np.maximum(expected, 1e-12)
+
+    def _sgcs(self, h: np.ndarray, fields: np.ndarray, widths: np.ndarray) -> np.ndarray:
+        w = self.decode(Reports(fields, widths.ravel(), len(widths)))
+        if h.shape[1] == 1:
+            return sgcs(h, w)
+        e = self.directions(h, len(widths))
+        return received_power(e.conj(), w[:, :, self.edges[:-1]]).sum((1, 2))
 
     def terms(self, fields: np.ndarray) -> Terms:
         place, turn = np.divmod(fields[:, 1:], 4)
@@ -242,7 +298,8 @@ class StagesScheme(Scheme):
         x += self.unturned_beams.take(first, 0)[:, None]
         return x
 
-    def precoders(self, fields: np.ndarray) -> np.ndarray:
+    def subband_precoders(self, fields: np.ndarray) -> np.ndarray:
+        """Unit-norm (sample, subband, antenna), from full-width words."""
         first = fields[:, 0]
         x = self.unturned_sums(first, self.terms(fields))
         parts = x.view(np.float32)
@@ -252,27 +309,21 @@ class StagesScheme(Scheme):
             x[samples, subbands], power[samples, subbands] = self.unturned_beams[first[samples]], 1
         parts /= np.sqrt(power)[..., None]
         x *= self.carriers.take(fields[:, :1], 0)
-        return x.repeat(self._sizes, axis=1)
+        return x
+
+    def precoders(self, fields: np.ndarray) -> np.ndarray:
+        return self.subband_precoders(fields).repeat(self._sizes, axis=1)
+
+    def decode(self, reports: Reports) -> np.ndarray:
+        return self.precoders(self.widened(reports.fields, np.asarray(reports.widths)))[:, None]
 
     def on_grid(self, subcarriers: int) -> "StagesScheme":
         edges = -(-self.edges * subcarriers // self.subcarriers)
+        if np.diff(edges).min() < 1:
+            raise CbedgeError(
+                f"{subcarriers} subcarriers are too few for {self.subbands} subbands."
+            )
         return replace(self, subcarriers=subcarriers, edges=edges)
 
     def decoder_tables(self) -> dict[str, Any]:
-        return {name: table for name, table in self.stored().items() if name != "paths"}
-
-
-def best_fit(e: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per subband, the c that brings c * x nearest to e, and |x|^2. Both keep the last axis."""
-    power = np.maximum((x.conj() * x).real.sum(-1, keepdims=True), LEAST_POWER)
-    return (x.conj() * e).sum(-1, keepdims=True) / power, power
-
-
-def _gain(e: np.ndarray, x: np.ndarray) -> np.ndarray:
-    fit, power = best_fit(e, x)
-    return (np.abs(fit) ** 2 * power).sum((-2, -1))
-
-
-def _greatest(values: np.ndarray, count: int) -> np.ndarray:
-    """Where each row's greatest values are, the earlier first among equals."""
-    return np.argsort(-values, axis=1, kind="stable")[:, :count]
+        return {name: each for name, each in self.stored().items() if name not in _SEARCH_ONLY}

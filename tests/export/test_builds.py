@@ -173,8 +173,8 @@ def test_a_cache_that_cannot_be_written_is_named_before_any_work(gpu, cache):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_check_notices_a_conjugate(kind):
     class Conjugating(ReferenceBackend):
-        def search_batch(self, frames):
-            return super().search_batch(frames.conj())
+        def search_request(self, frames, request):
+            return super().search_request(frames.conj(), request)
 
     codebook = synthetic_codebook(kind, 48, 8)
     check.check_backend(ReferenceBackend(codebook), codebook.scheme)

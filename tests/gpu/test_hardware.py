@@ -5,8 +5,8 @@ import pytest
 from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.backends.gpu.prerequisites import find_nvcc, import_tensorrt
 from cbedge.runtime.errors import BackendUnavailableError
-from tests.backend_suite import BackendSuite, assert_matches_reference
-from tests.synthetic import multipath, synthetic_codebook
+from tests.backend_suite import BackendSuite, assert_matches_reference, assert_reports_match
+from tests.synthetic import multipath, synthetic_codebook, ue_frames
 
 
 @pytest.fixture
@@ -26,9 +26,10 @@ class TestHardware(BackendSuite):
         ue = open_ue(synthetic_codebook(kind, *shape))
         h = multipath(3, *shape)
         assert_matches_reference(ue, h, ue.encode_batch(h))
+        assert_reports_match(ue, ue_frames(2, 4, *shape), ue.rank)
 
     def test_many_frames_race_to_the_same_indices(self, open_ue, kind):
-        ue = open_ue(synthetic_codebook(kind, 1024, 32, 121 if kind == "stages" else 11))
+        ue = open_ue(synthetic_codebook(kind, 1024, 32, 11 if kind in ("cnn", "gain") else 121))
         h = multipath(100, 1024, 32)
         indices = ue.encode_batch(h)
         assert_matches_reference(ue, h, indices)

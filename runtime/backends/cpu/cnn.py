@@ -18,18 +18,19 @@ from cbedge.runtime.backends.cpu.delay_angle import (
 from cbedge.runtime.backends.cpu.jit import kernel
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.schemes import CnnScheme
+from cbedge.runtime.schemes.cnn import combine_antennas
 
 Tables = tuple[DelayAngleTables, Cnn1Tables, CentroidTables]
 
 
 @kernel
-def _encode_frames(frames: np.ndarray, tables: Tables, out: np.ndarray) -> None:
+def _encode_frames(frames: np.ndarray, _: np.ndarray, tables: Tables, out: np.ndarray) -> None:
     for sample in range(len(frames)):
-        planes, energy = delay_angle(frames[sample], tables[0])
+        planes, energy = delay_angle(frames[sample, 0], tables[0])
         if LOWEST_POWER <= energy <= HIGHEST_POWER:
-            out[sample, 0] = nearest_centroid(cnn1((planes, energy), tables[1]), tables[2])
+            out[sample, 0, 0] = nearest_centroid(cnn1((planes, energy), tables[1]), tables[2])
         else:
-            out[sample, 0] = OUT_OF_RANGE
+            out[sample, 0, 0] = OUT_OF_RANGE
 
 
 class CpuBackend(CompiledBackend):
@@ -38,6 +39,10 @@ class CpuBackend(CompiledBackend):
         assert isinstance(scheme, CnnScheme)
         tables = (delay_angle_tables(scheme), cnn1_tables(scheme), centroid_tables(scheme))
         super().__init__(codebook, _encode_frames, tables)
+
+    def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
+        one_antenna = combine_antennas(frames)[:, None] if frames.shape[1] > 1 else frames
+        return super().search_request(one_antenna, request)
 
     def steps(self) -> dict[str, Step]:
         kernels = {"2D-DFT": delay_angle, "CNN1": cnn1, "search": nearest_centroid}

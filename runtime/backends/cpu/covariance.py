@@ -16,7 +16,7 @@ from cbedge.runtime.backends.cpu.simd import (
     splat,
     store,
 )
-from cbedge.runtime.metrics import EMPTY_SUBCARRIER
+from cbedge.runtime.frames import EMPTY_SUBCARRIER
 
 _CHUNK = 32  # subcarriers whose operands stay in the first-level cache
 

@@ -21,8 +21,8 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     times_j,
 )
+from cbedge.runtime.frames import EMPTY_SUBCARRIER
 from cbedge.runtime.frames.subbands import POWER_STEPS
-from cbedge.runtime.metrics import EMPTY_SUBCARRIER
 
 _HALF = LANES // 2  # complex numbers in a vector
 

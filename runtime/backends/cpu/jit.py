@@ -19,7 +19,7 @@ def _build_folder() -> Path:
     """Numba notices a change only in a kernel's own file, so the name covers all their sources."""
     digest = hashlib.sha256()
     runtime = Path(__file__).parents[2]
-    for pattern in ("backends/cpu/*.py", "backends/backend.py", "schemes/*.py", "metrics.py"):
+    for pattern in ("backends/cpu/*.py", "backends/backend.py", "schemes/*.py", "frames/*.py"):
         for source in sorted(runtime.glob(pattern)):
             digest.update(source.read_bytes())
     return cache_folder() / "cpu" / digest.hexdigest()[:16]

@@ -3,6 +3,8 @@
 A path keeps, per subband, e^H x, |x|^2 and every shape^H x, and adding a term updates those from
 a table of overlaps. Shapes are the vector lanes. Ramps come in conjugate pairs and are symmetric
 about mid-band, which makes their transform a quarter of the work.
+
+For a later layer, x stands for what is left of the sum outside the earlier layers.
 """
 
 from typing import NamedTuple
@@ -29,7 +31,9 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     where,
 )
-from cbedge.runtime.schemes.stages import GROUPS, LEAST_POWER, QUARTER_TURNS
+from cbedge.runtime.schemes.refine import GROUPS, LEAST_POWER, QUARTER_TURNS
+
+_FACTORS = 6  # for each subband
 
 Sums = tuple[Vector, Vector, Vector, Vector]  # the even and odd halves' parts
 
@@ -43,30 +47,44 @@ class _Paths(NamedTuple):
     matches: np.ndarray  # complex128 (path, subband): e^H x
     powers: np.ndarray  # float64 (path, subband): |x|^2
     x_on_shapes: np.ndarray  # float32 (path, subband, parts, shape)
-    e_on_shapes: np.ndarray  # float32 (start, padded subband, parts, shape)
+    # float32 (start, row, parts, shape): e's subbands, then each earlier layer's, then padding
+    e_on_shapes: np.ndarray
+    taken: np.ndarray  # float32 (start, subband, shape): each shape's power within those layers
+    earlier: int
 
 
 @kernel
-def best_fields(e: np.ndarray, tables: StageTables) -> np.ndarray:
-    """The payload's fields, int64 (1 + stage,), for directions e: complex64 (subband, antenna)."""
-    subbands, stages, width = len(e), len(tables.ramps), tables.paths
-    paths = _started_paths(e, tables)
+def best_words(aim: np.ndarray, widths: np.ndarray, tables: StageTables) -> np.ndarray:
+    """As the reference's, int64 (field,).
+
+    aim: complex64 (1 + layer, subband, antenna): e, outside the earlier layers, and then those.
+    """
+    subbands, stages, width = aim.shape[1], 0, tables.paths
+    while stages < len(tables.ramps) and widths[1 + stages]:
+        stages += 1
+    paths = _started_paths(aim, tables)
     promises, places = scratch(width * GROUPS), scratch(width * GROUPS)
-    factors, folded = scratch(5 * subbands), scratch(4 * LANES * subbands)
-    term = np.empty(subbands, np.complex64)
+    factors, folded = scratch(_FACTORS * subbands), scratch(4 * LANES * subbands)
+    term, within = np.empty(subbands, np.complex64), scratch(tables.amplitudes[0].size)
     first, count = 0, tables.starts
     for stage in range(stages):
+        amplitudes = tables.amplitudes[stage]
+        if widths[1 + stage] < tables.widths[1 + stage]:
+            _keep_favourites(amplitudes, tables.standings[stage], widths[1 + stage], within)
+            amplitudes = within.reshape(amplitudes.shape)
         for path in range(count):
             offers = slice(path * GROUPS, (path + 1) * GROUPS)
             curvature = _set_factors(paths, first + path, tables.phasors[stage], factors)
             _make_offers(
-                paths, first + path, tables, stage, factors, curvature, folded,
+                paths, first + path, tables, stage, amplitudes, factors, curvature, folded,
                 promises[offers], places[offers], paths.gains[first + path] - paths.gains[first],
             )  # fmt: skip
         for child in range(width - first, 2 * width - first):
             offer = _take_greatest(promises[: count * GROUPS])
             parent, place = first + offer // GROUPS, int(places[offer])
             _extend(paths, parent, child, tables, stage, place, term)
+            if stage + 1 < stages:
+                _add_term(paths, parent, child, tables, place % amplitudes.shape[1], term)
         first, count = width - first, width
     winner = first
     for path in range(first, first + count):
@@ -75,42 +93,71 @@ def best_fields(e: np.ndarray, tables: StageTables) -> np.ndarray:
     return paths.fields[winner]
 
 
+@inline
+def _keep_favourites(
+    amplitudes: np.ndarray, standings: np.ndarray, width: int, out: np.ndarray
+) -> None:
+    reach = splat((1 << width) // 4)
+    for at in range(0, len(out), LANES):
+        store(out, at, where(greater(reach, load(standings, at)), load(amplitudes, at), splat(0)))
+
+
 @allocating
-def _started_paths(e: np.ndarray, tables: StageTables) -> _Paths:
-    subbands, antennas = e.shape
+def _started_paths(aim: np.ndarray, tables: StageTables) -> _Paths:
+    layers, subbands, antennas = aim.shape
     shapes, count = tables.shapes.shape[2], 2 * tables.paths
-    rows = -(-2 * subbands // ROWS) * ROWS
+    rows = -(-2 * layers * subbands // ROWS) * ROWS
     paths = _Paths(
-        np.empty((count, 1 + len(tables.ramps)), np.int64),
+        np.zeros((count, 1 + len(tables.ramps)), np.int64),
         np.empty(count, np.int64),
         np.empty(count, np.float64),
         np.empty((count, subbands), np.complex128),
         np.empty((count, subbands), np.float64),
         scratch(count * 2 * subbands * shapes).reshape(count, subbands, 2, shapes),
         zeroed(tables.starts * rows * shapes).reshape(tables.starts, rows // 2, 2, shapes),
+        zeroed(tables.starts * subbands * shapes * (layers > 1)),
+        layers - 1,
     )
     left = zeroed(rows * 2 * antennas).reshape(rows // 2, 2, antennas, 2)
     for t in range(subbands):
         for antenna in range(antennas):
-            _set_left(left, t, antenna, e[t, antenna])
-    gains = _first_gains(left, tables.beam_blocks)
+            _set_left(left, t, antenna, aim[0, t, antenna])
+    gains = _first_gains(left[: -(-2 * subbands // ROWS) * ROWS // 2], tables.beam_blocks)
 
+    on_beam = np.empty(layers * subbands, np.complex128)
     for start in range(tables.starts):
         beam = _take_greatest(gains)
         paths.fields[start, 0], paths.starts[start] = beam, start
-        for t in range(subbands):
-            match = 0j
+        for row in range(layers * subbands):
+            match, vector = np.complex64(0), aim[row // subbands, row % subbands]
             for antenna in range(antennas):
-                unturned = e[t, antenna] * tables.carriers[beam, antenna].conjugate()
-                _set_left(left, t, antenna, unturned)
+                unturned = vector[antenna] * tables.carriers[beam, antenna].conjugate()
+                _set_left(left, row, antenna, unturned)
                 match += unturned.conjugate() * tables.unturned_beams[beam, antenna]
-            paths.matches[start, t], paths.powers[start, t] = match, 1
+            on_beam[row] = match
+        _project(left, tables.shapes, paths.e_on_shapes[start])
+        for t in range(subbands):
+            paths.matches[start, t], paths.powers[start, t] = on_beam[t], 1
             for at in range(0, 2 * shapes, LANES):
                 overlap = load(tables.overlaps, (shapes + beam) * 2 * shapes + at)
                 store(paths.x_on_shapes, (start * subbands + t) * 2 * shapes + at, overlap)
-        _project(left, tables.shapes, paths.e_on_shapes[start])
+            for row in range(subbands + t, layers * subbands, subbands):
+                _start_outside(paths, start, t, paths.e_on_shapes[start, row], on_beam[row])
         _set_gain(paths, start)
     return paths
+
+
+@inline
+def _start_outside(paths: _Paths, start: int, t: int, layer: np.ndarray, inner: complex) -> None:
+    """Take one earlier layer w out of a first beam. layer: shape^H w. inner: w^H beam."""
+    _, subbands, _, shapes = paths.x_on_shapes.shape
+    paths.powers[start, t] -= inner.real**2 + inner.imag**2
+    x = paths.x_on_shapes[start, t]
+    _add_multiple(x, -inner, layer, x)
+    for shape in range(0, shapes, LANES):
+        real, imag = load(layer, shape), load(layer, shapes + shape)
+        at = (start * subbands + t) * shapes + shape
+        store(paths.taken, at, load(paths.taken, at) + real * real + imag * imag)
 
 
 @inline
@@ -182,6 +229,7 @@ def _set_factors(paths: _Paths, path: int, phasor: complex, factors: np.ndarray)
         factors[5 * t], factors[5 * t + 1] = on_e.real, on_e.imag
         factors[5 * t + 2], factors[5 * t + 3] = -weight * phasor.real, weight * phasor.imag
         factors[5 * t + 4] = inverse / 2 if 2 * t + 1 == subbands else inverse
+        factors[5 * subbands + t] = weight
         total += weight
     return total
 
@@ -211,6 +259,7 @@ def _make_offers(
     path: int,
     tables: StageTables,
     stage: int,
+    amplitudes: np.ndarray,
     factors: np.ndarray,
     total_weight: float,
     folded: np.ndarray,
@@ -225,6 +274,9 @@ def _make_offers(
         best = (splat(0), splat(0))
         for shape in range(group, shapes, GROUPS):
             curvature = splat(total_weight)
+            for t in range(subbands * (paths.earlier > 0)):
+                taken = load(paths.taken, (paths.starts[path] * subbands + t) * shapes + shape)
+                curvature = curvature - taken * load_splat(factors, 5 * subbands + t)
             for t in range(lower):
                 real, imag, share = _residual(paths, path, t, shape, factors)
                 far_real, far_imag, far = _residual(paths, path, subbands - 1 - t, shape, factors)
@@ -233,7 +285,8 @@ def _make_offers(
                 store(folded, (4 * t + 1) * LANES, imag + far_imag)
                 store(folded, (4 * t + 2) * LANES, real - far_real)
                 store(folded, (4 * t + 3) * LANES, imag - far_imag)
-            best = _scan_delays(tables, stage, shape, folded, curvature * splat(0.5), best)
+            half = curvature * splat(0.5)
+            best = _scan_delays(tables, stage, amplitudes, shape, folded, half, best)
         half_rise, first_lane_place = best
         store(promises, group, fma(splat(2), half_rise, splat(lead)))
         store(places, group, where(greater(half_rise, splat(0)), first_lane_place, splat(-LANES)))
@@ -245,14 +298,14 @@ def _make_offers(
 def _scan_delays(
     tables: StageTables,
     stage: int,
+    amplitudes: np.ndarray,
     shape: int,
     folded: np.ndarray,
     half_curvature: Vector,
     best: tuple[Vector, Vector],
 ) -> tuple[Vector, Vector]:
     """Update each lane's best (half of the rise, place of lane 0) with one vector of shapes."""
-    waves, amplitudes = tables.waves, tables.amplitudes
-    _, delays, shapes = amplitudes.shape
+    waves, shapes = tables.waves, amplitudes.shape[1]
     for block in range(-(-tables.delay_counts[stage] // DELAYS_AT_ONCE)):
         one = two = (splat(0), splat(0), splat(0), splat(0))
         for t in range(waves.shape[2]):
@@ -260,9 +313,8 @@ def _scan_delays(
             one = _add_wave(one, folded, t, load_splat(waves, at), load_splat(waves, at + 1))
             two = _add_wave(two, folded, t, load_splat(waves, at + 2), load_splat(waves, at + 3))
         place = block * DELAYS_AT_ONCE * shapes + shape
-        origin = stage * delays * shapes
-        best = _offer_pair(one, amplitudes, origin, place, half_curvature, best)
-        best = _offer_pair(two, amplitudes, origin, place + 2 * shapes, half_curvature, best)
+        best = _offer_pair(one, amplitudes, place, half_curvature, best)
+        best = _offer_pair(two, amplitudes, place + 2 * shapes, half_curvature, best)
     return best
 
 
@@ -280,7 +332,6 @@ def _add_wave(sums: Sums, folded: np.ndarray, t: int, cosine: Vector, sine: Vect
 def _offer_pair(
     sums: Sums,
     amplitudes: np.ndarray,
-    origin: int,
     place: int,
     half_curvature: Vector,
     best: tuple[Vector, Vector],
@@ -288,10 +339,10 @@ def _offer_pair(
     """The slopes of a pair of delays are even + j odd and even - j odd."""
     even_real, even_imag, odd_real, odd_imag = sums
     along = maximum(absolute(even_real - odd_imag), absolute(even_imag + odd_real))
-    best = _offer(along, load(amplitudes, origin + place), place, half_curvature, best)
-    place += amplitudes.shape[2]
+    best = _offer(along, load(amplitudes, place), place, half_curvature, best)
+    place += amplitudes.shape[1]
     along = maximum(absolute(even_real + odd_imag), absolute(even_imag - odd_real))
-    return _offer(along, load(amplitudes, origin + place), place, half_curvature, best)
+    return _offer(along, load(amplitudes, place), place, half_curvature, best)
 
 
 @inline
@@ -329,29 +380,40 @@ def _extend(
         slope += ramp[t].conjugate() * residual
     turn = 2 * (slope.real < 0) if abs(slope.real) >= abs(slope.imag) else 1 + 2 * (slope.imag < 0)
 
-    amplitude = tables.amplitudes[stage, delay, shape]
+    amplitude, start = tables.amplitudes[stage, delay, shape], paths.starts[parent]
     for t in range(subbands):
         term[t] = z = amplitude * QUARTER_TURNS[turn] * ramp[t]
         added = z * complex(on_e[t, 0, shape], -on_e[t, 1, shape])
         cross = z.real * on_x[t, 0, shape] + z.imag * on_x[t, 1, shape]
         paths.matches[child, t] = paths.matches[parent, t] + added
-        paths.powers[child, t] = paths.powers[parent, t] + cross + cross + amplitude * amplitude
+        free = 1 - paths.taken[(start * subbands + t) * shapes + shape] if paths.earlier else 1.0
+        paths.powers[child, t] = paths.powers[parent, t] + 2 * cross + amplitude**2 * free
     _set_gain(paths, child)
-    paths.starts[child] = paths.starts[parent]
+    paths.starts[child] = start
     for field in range(stage + 1):
         paths.fields[child, field] = paths.fields[parent, field]
     paths.fields[child, stage + 1] = 4 * place + turn if place else 0
-    if stage + 1 < len(tables.ramps):
-        _add_term(on_x, term, tables.overlaps[shape], paths.x_on_shapes[child])
 
 
 @inline
-def _add_term(before: np.ndarray, term: np.ndarray, overlap: np.ndarray, after: np.ndarray) -> None:
-    shapes = overlap.shape[1]
+def _add_term(
+    paths: _Paths, parent: int, child: int, tables: StageTables, shape: int, term: np.ndarray
+) -> None:
+    """Set the child's shape^H x, which only a further stage needs."""
+    layers = paths.e_on_shapes[paths.starts[parent]]
     for t in range(len(term)):
-        z_real, z_imag = splat(term[t].real), splat(term[t].imag)
-        for shape in range(0, shapes, LANES):
-            at = 2 * t * shapes + shape
-            real, imag = load(overlap, shape), load(overlap, shapes + shape)
-            store(after, at, load(before, at) + z_real * real - z_imag * imag)
-            store(after, at + shapes, load(before, at + shapes) + z_real * imag + z_imag * real)
+        after = paths.x_on_shapes[child, t]
+        _add_multiple(paths.x_on_shapes[parent, t], term[t], tables.overlaps[shape], after)
+        for row in range(len(term) + t, (1 + paths.earlier) * len(term), len(term)):
+            inner = complex(layers[row, 0, shape], -layers[row, 1, shape])
+            _add_multiple(after, -term[t] * inner, layers[row], after)
+
+
+@inline
+def _add_multiple(before: np.ndarray, z: complex, other: np.ndarray, after: np.ndarray) -> None:
+    """after = before + z * other, each (parts, shape)."""
+    shapes, z_real, z_imag = other.shape[1], splat(z.real), splat(z.imag)
+    for at in range(0, shapes, LANES):
+        real, imag = load(other, at), load(other, shapes + at)
+        store(after, at, load(before, at) + z_real * real - z_imag * imag)
+        store(after, at + shapes, load(before, at + shapes) + z_real * imag + z_imag * real)

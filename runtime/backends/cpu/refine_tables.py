@@ -15,6 +15,7 @@ class StageTables(NamedTuple):
     """An axis called parts holds the real part, then the imaginary part."""
 
     edges: np.ndarray
+    widths: np.ndarray
     starts: int
     paths: int
     beam_blocks: np.ndarray  # float32 (block, antenna, parts, beam of the block)
@@ -26,6 +27,7 @@ class StageTables(NamedTuple):
     phasors: np.ndarray  # complex64 (stage,)
     waves: np.ndarray  # float32 (stage, delays at once, lower subband, pair, cosine and sine)
     amplitudes: np.ndarray  # float32 (stage, delay, shape)
+    standings: np.ndarray  # float32, the same shape: each place's among the favourites
     delay_counts: np.ndarray  # int64 (stage,): how many hold any term
 
 
@@ -37,9 +39,11 @@ def stage_tables(scheme: StagesScheme) -> StageTables:
     pairs = padded(scheme.delays, 1, DELAYS_AT_ONCE // 2).reshape(len(scheme.delays), -1, 1, 2)
     waves = np.exp(2j * np.pi * to_middle[:, None] * pairs) / (1 + (to_middle[:, None] == 0))
 
+    standings = scheme.standings.reshape(scheme.amplitudes.shape)
     return StageTables(
         edges=scheme.edges.astype(np.int64),
-        starts=scheme.starts,
+        widths=scheme.widths.astype(np.int64),
+        starts=scheme.start_count,
         paths=scheme.paths,
         beam_blocks=table(_parts(blocks.swapaxes(1, 2), 2)),
         unturned_beams=table(scheme.unturned_beams, np.complex64),
@@ -50,6 +54,7 @@ def stage_tables(scheme: StagesScheme) -> StageTables:
         phasors=table(scheme.phasors, np.complex64),
         waves=table(_parts(waves, -1)),
         amplitudes=table(padded(scheme.amplitudes, 1, DELAYS_AT_ONCE)),
+        standings=table(padded(standings, 1, DELAYS_AT_ONCE)),
         delay_counts=table(2 * scheme.used_pairs, np.int64),
     )
 

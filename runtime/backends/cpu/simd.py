@@ -1,6 +1,6 @@
 """Explicit SIMD for Numba, as LLVM's portable vector types: the same code runs on x86 and Arm.
 
-Numba's own vectoriser leaves these kernels 3 to 4 times slower. A `Vector` has +, -, * and the
+Numba's own vectoriser leaves these kernels 3 to 4 times slower. A `Vector` has +, -, *, / and the
 functions below. Offsets count elements from the start of a C-contiguous array, unchecked.
 """
 
@@ -256,3 +256,4 @@ def _define_operator(symbol: Any, instruction: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")

@@ -50,23 +50,37 @@ class Target:
 
 class GpuBackend(Backend):
     def __init__(self, target: Target, parts: dict[str, bytes]) -> None:
-        self._gpu, self._fields, self._batch = target.gpu, target.plan.fields, target.plan.batch
+        self._gpu, self._plan = target.gpu, target.plan
+        self._plain = np.array([[target.plan.scheme.field_widths]])
         self._pipeline = self._gpu.call(target.load, parts)
         # It also runs on garbage collection and at exit, while CUDA is still alive.
         self._free = weakref.finalize(self, self._gpu.call, self._pipeline.free)
 
-    def search_batch(self, frames: np.ndarray) -> np.ndarray:
-        batches = (frames[at : at + self._batch] for at in range(0, len(frames), self._batch))
-        return self._fields(np.concatenate([self._call(self._pipeline.run, h) for h in batches]))
+    def search(self, frame: np.ndarray) -> list[int]:
+        return self.search_request(frame[None, None], self._plain)[0, 0].tolist()
+
+    def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
+        if frames.shape[1] > 1 and "split_planes" not in self._plan.blocks:
+            frames = self._plan.scheme.combine(frames)[:, None]
+        step = max(1, self._plan.batch // frames.shape[1])  # there are no more candidates than rx
+        batches = (frames[start : start + step] for start in range(0, len(frames), step))
+        results = [self._call(self._pipeline.run, batch, request) for batch in batches]
+        return self._plan.fields(np.concatenate(results), request)
 
     def steps(self) -> dict[str, Step]:
         """Each ends with a wait that `search` does not make, so they add up to more than it."""
         pipeline = self._pipeline
+        self._call(pipeline.ask, 1, self._plain)
+
+        def search(_: object) -> None:
+            pipeline.directions(1)
+            pipeline.search(1)
+
         steps: dict[str, Step] = {
             "copy in": lambda frame: pipeline.copy_in(frame[None]),
             "front end": lambda _: pipeline.front_end(1),
             "encoder": lambda _: pipeline.encoder(1),
-            "search": lambda _: pipeline.search(1),
+            "search": search,
         }
 
         def finish(step: Step, frame: np.ndarray) -> np.ndarray:

@@ -10,11 +10,13 @@ from cbedge.runtime.backends.gpu.plans import THREADS, Plan
 
 
 class Pipeline:
-    """All memory is allocated here, once. Every method needs the CUDA context to be current."""
+    """Every method needs the CUDA context to be current.
+
+    Memory is allocated once, and again only for a UE with more antennas than a batch has frames.
+    """
 
     def __init__(self, cuda: ModuleType, plan: Plan, cubin: bytes, engine: Engine | None) -> None:
-        self._cuda, self._engine, self._blocks = cuda, engine, plan.blocks
-        self._searches = [name for name in plan.blocks if name not in ("front_end", "encoder")]
+        self._cuda, self._engine, self._plan = cuda, engine, plan
         # A blocking stream, so it waits for the tables' copies, which may return before they end.
         self._stream = cuda.Stream()
 
@@ -28,27 +30,52 @@ class Pipeline:
         for name, kernel in self._kernels.items():
             kernel.prepare("PPP" if name == "front_end" else "PP")
 
-        # Only these two are pinned: an Orin's GPU does not cache pinned memory.
-        frames_shape = (plan.batch, *plan.scheme.frame_shape)
-        self._host_frames = cuda.pagelocked_empty(frames_shape, np.complex64)
-        self._host_results = cuda.pagelocked_empty((plan.batch, 1 + plan.field_count), np.int64)
-        self._memory = [
-            cuda.mem_alloc(self._host_frames.nbytes),
-            cuda.mem_alloc(plan.batch * plan.planes_bytes),
-            cuda.mem_alloc(plan.batch * plan.features_bytes),
-            cuda.mem_alloc(self._host_results.nbytes),
-        ]
-        self._frames, self._planes, self._features, self._results = map(int, self._memory)
+        self._results_shape = (plan.batch, 1 + plan.scheme.rank * plan.field_count)
+        self._request_address, _ = self._module.get_global("request")
+        self._asked: tuple[int, np.ndarray] | None = None
+        self._allocate(plan.batch)
 
-    def run(self, frames: np.ndarray) -> np.ndarray:
-        """The keys that the search leaves for each of at most `plan.batch` frames."""
-        count = len(frames)
-        self.copy_in(frames)
-        self.front_end(count)
-        self.encoder(count)
-        self.search(count)
+    def _allocate(self, frames: int) -> None:
+        cuda, plan = self._cuda, self._plan
+        # Only these two are pinned: an Orin's GPU does not cache pinned memory.
+        host_frames = cuda.pagelocked_empty((frames, *plan.scheme.frame_shape), np.complex64)
+        self._host_results = cuda.pagelocked_empty(self._results_shape, np.int64)
+        sizes = (plan.scheme.frame_shape.nbytes, plan.planes_bytes, plan.features_bytes)
+        memory = [cuda.mem_alloc(frames * size) for size in sizes]
+        memory.append(cuda.mem_alloc(self._host_results.nbytes))
+        self._frames, self._planes, self._features, self._results = map(int, memory)
+        self._host_frames, self._memory = host_frames, memory
+
+    def run(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
+        """Each candidate's result, for (sample, rx, ...) frames whose candidates fit in a batch."""
+        count, rx = frames.shape[:2]
+        self.ask(rx, request)
+        self.copy_in(frames.reshape(count * rx, *frames.shape[2:]))
+        if rx > 1:
+            self._launch("split_planes", count * rx, self._frames, self._planes)
+        if rx > 1 and self._plan.field_count:
+            self.encoder(count * rx)
+            self._launch("eigenvectors", count, self._features, self._results)
+        else:
+            if rx > 1:
+                self._launch("combine", count, self._planes, self._frames)
+            self.front_end(count)
+            self.encoder(count)
+            self.directions(count)
+        self.search(count * len(request), request.shape[1])
         self.wait()
-        return self._host_results[:count].copy()
+        return self._host_results[: count * len(request)].copy()
+
+    def ask(self, rx: int, request: np.ndarray) -> None:
+        """Tell the kernels what to find, unless they know."""
+        if self._asked and self._asked[0] == rx and np.array_equal(self._asked[1], request):
+            return
+        self._asked = None
+        self.wait()  # Ctrl-C may have left work in flight
+        if rx > len(self._host_frames):
+            self._allocate(rx)
+        self._cuda.memcpy_htod(self._request_address, self._plan.packed_request(rx, request))
+        self._asked = rx, request
 
     def copy_in(self, frames: np.ndarray) -> None:
         staged = self._host_frames[: len(frames)]
@@ -64,9 +91,13 @@ class Pipeline:
         else:
             self._engine.enqueue(self._planes, self._features, count, self._stream.handle)
 
-    def search(self, count: int) -> None:
-        for name in self._searches:
-            self._launch(name, count, self._features, self._results)
+    def directions(self, count: int) -> None:
+        if self._plan.field_count:
+            self._launch("leading_directions", count, self._features, self._results)
+
+    def search(self, count: int, layers: int = 1) -> None:
+        for _ in range(layers):
+            self._launch("search", count, self._features, self._results)
         self._cuda.memcpy_dtoh_async(self._host_results[:count], self._results, self._stream)
 
     def wait(self) -> None:
@@ -78,5 +109,5 @@ class Pipeline:
         vars(self).clear()  # PyCUDA and TensorRT free each thing as its last reference goes
 
     def _launch(self, name: str, count: int, *addresses: int) -> None:
-        grid, block = (self._blocks[name], count, 1), (THREADS, 1, 1)
+        grid, block = (self._plan.blocks[name], count, 1), (THREADS, 1, 1)
         self._kernels[name].prepared_async_call(grid, block, self._stream, *addresses)

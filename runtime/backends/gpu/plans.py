@@ -8,11 +8,11 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE
 from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.frames.subbands import POWER_STEPS
-from cbedge.runtime.metrics import EMPTY_SUBCARRIER
-from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme, StagesScheme
+from cbedge.runtime.frames import EMPTY_SUBCARRIER
+from cbedge.runtime.frames.subbands import FAINT_LAYER, POWER_STEPS
+from cbedge.runtime.schemes import CnnScheme, GainScheme, LayersScheme, Scheme, StagesScheme
 from cbedge.runtime.schemes.cnn import LEAKY_SLOPE
-from cbedge.runtime.schemes.stages import GROUPS, LEAST_POWER
+from cbedge.runtime.schemes.refine import GROUPS, LEAST_POWER
 
 KERNEL_FOLDER = Path(__file__).parent / "kernels"
 THREADS, WARP = 256, 32
@@ -24,18 +24,22 @@ MOST_SLICES = 16
 BATCH_BYTES, MOST_BATCH_FRAMES = 32 << 20, 64
 
 ROW_LANES = 8  # threads that share a subcarrier while it is scaled
-COVARIANCE_CONSTANTS = {"ROW_LANES": ROW_LANES, "EMPTY_SUBCARRIER": EMPTY_SUBCARRIER}
+COVARIANCE_CONSTANTS = {
+    "ROW_LANES": ROW_LANES,
+    "EMPTY_SUBCARRIER": EMPTY_SUBCARRIER,
+    "FAINT_LAYER": FAINT_LAYER,
+}
 
 
 @dataclass(frozen=True)
 class Plan:
     scheme: Scheme
     files: tuple[str, ...]
-    blocks: dict[str, int]  # by kernel in order of launch, for one frame
+    blocks: dict[str, int]  # by kernel, for one frame
     constants: dict[str, int | float]
     tables: dict[str, np.ndarray]  # by the name of the `__device__` array that each one fills
     scratch_bytes: int  # about what the kernels' own arrays take for each frame
-    field_count: int = 0  # of a report that has several
+    field_count: int = 0  # of each layer, in a report that has several
 
     @property
     def planes_bytes(self) -> int:
@@ -50,13 +54,21 @@ class Plan:
         """The most frames in one launch."""
         frame_bytes = self.scheme.frame_shape.nbytes
         each = frame_bytes + self.planes_bytes + self.features_bytes + self.scratch_bytes
-        return max(1, min(MOST_BATCH_FRAMES, BATCH_BYTES // each))
+        return max(self.scheme.rank, min(MOST_BATCH_FRAMES, BATCH_BYTES // each))
 
-    def fields(self, keys: np.ndarray) -> np.ndarray:
-        """The fields in each frame's `Result` of common.cuh, or OUT_OF_RANGE."""
-        if self.field_count:
-            return np.where(keys[:, :1], keys[:, 1:], OUT_OF_RANGE)
-        return (keys & 0xFFFFFFFF) - 1
+    def packed_request(self, rx: int, request: np.ndarray) -> np.ndarray:
+        """`Request` of common.cuh."""
+        widths = np.zeros((self.scheme.rank, self.scheme.rank, self.field_count))
+        widths[: len(request), : request.shape[1]] = request[..., : self.field_count]
+        return np.append([rx, *request.shape[:2]], widths).astype(np.int32)
+
+    def fields(self, results: np.ndarray, request: np.ndarray) -> np.ndarray:
+        """What `Backend.search_request` returns, from each candidate's `Result` of common.cuh."""
+        keys = results.reshape(-1, len(request), results.shape[1])
+        if not self.field_count:
+            return (keys & 0xFFFFFFFF) - 1
+        sent = request.reshape(len(request), -1) > 0  # the others are left from earlier requests
+        return np.where(keys[..., :1], keys[..., 1 : 1 + sent.shape[1]] * sent, OUT_OF_RANGE)
 
     def source(self) -> str:
         """CUDA C++ with every size a constant, so that loops unroll and divisions fold."""
@@ -67,6 +79,7 @@ class Plan:
             "SUBCARRIERS": self.scheme.subcarriers,
             "ANTENNAS": self.scheme.antennas,
             "ROWS": self.scheme.rows,
+            "RANK": self.scheme.rank,
             "FIELDS": self.field_count,
             "LOWEST_POWER": LOWEST_POWER,
             "HIGHEST_POWER": HIGHEST_POWER,
@@ -131,41 +144,43 @@ def _cnn(scheme: CnnScheme) -> Plan:
 
 @plan_for.register
 def _gain(scheme: GainScheme) -> Plan:
+    edges = scheme.subband_edges
     return Plan(
         scheme,
-        ("covariance.cu", "gain.cu"),
+        ("covariance.cu", "eigenvectors.cu", "gain.cu"),
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
+            "split_planes": _parts(scheme.subcarriers * ROW_LANES, THREADS),
+            "combine": len(edges) - 1,
             "encoder": min(_parts(scheme.subcarriers, 16), MOST_SLICES),
             "search": _parts(len(scheme.beams), WARP),
         },
-        constants=COVARIANCE_CONSTANTS | {"CODEWORDS": len(scheme.beams)},
-        tables={"beams": scheme.beams.T},
-        scratch_bytes=4 * MOST_SLICES * scheme.antennas**2,
+        constants=COVARIANCE_CONSTANTS
+        | {"CODEWORDS": len(scheme.beams), "SUBBANDS": len(edges) - 1},
+        tables={"beams": scheme.beams.T, "edges": edges},
+        scratch_bytes=4 * (MOST_SLICES + len(edges)) * scheme.antennas**2,
     )
 
 
 @plan_for.register
 def _stages(scheme: StagesScheme) -> Plan:
     stage_count, delays, shape_count = scheme.amplitudes.shape
-    turns = scheme.ramps[:, ::2, : _parts(scheme.subbands, 2)] / scheme.phasors[:, None, None]
-    complex_tables = {
-        "beams": scheme.beams.T,
-        "carriers": scheme.carriers,
-        "on_shapes": scheme.shapes.conj().T,
-        "beams_on_shapes": scheme.overlaps[shape_count:],
-        "shapes_on_shapes": scheme.overlaps[:shape_count],
-        "ramps": scheme.ramps,
-        "phases": scheme.phasors,
-        "turns": turns,
-    }
+    rows = 2 * scheme.paths + (scheme.start_count + 2) * scheme.rank
+    sets = [scheme, scheme.later] if isinstance(scheme, LayersScheme) else [scheme]
+    first, *later = map(_stage_tables, sets)
+    tables = {name: np.zeros((len(sets), *each.shape), each.dtype) for name, each in first.items()}
+    for number, own in enumerate([first, *later]):
+        for name, table in own.items():
+            tables[name][number, : len(table)] = table  # the later layers have fewer stages
     return Plan(
         scheme,
-        ("covariance.cu", "stages.cu"),
+        ("covariance.cu", "eigenvectors.cu", "stages.cu"),
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
             "encoder": scheme.subbands,
             "leading_directions": scheme.subbands,
+            "split_planes": _parts(scheme.subcarriers * ROW_LANES, THREADS),
+            "eigenvectors": scheme.subbands,
             "search": _parts(len(scheme.beams), WARP),
         },
         constants={
@@ -178,18 +193,32 @@ def _stages(scheme: StagesScheme) -> Plan:
             "SHAPES": shape_count,
             "GROUPS": GROUPS,
             "PATHS": scheme.paths,
-            "STARTS": scheme.starts,
+            "STARTS": scheme.start_count,
             "LEAST_POWER": LEAST_POWER,
         },
-        tables={
-            "edges": scheme.edges,
-            "amplitudes": scheme.amplitudes,
-            "used_pairs": scheme.used_pairs.astype(np.int32),
-            **{name: table.astype(np.complex64) for name, table in complex_tables.items()},
-        },
-        scratch_bytes=8 * (2 * scheme.paths + scheme.starts) * scheme.subbands * shape_count,
+        tables={"edges": scheme.edges, "full_widths": scheme.widths, **tables},
+        scratch_bytes=8 * rows * scheme.subbands * max(shape_count, scheme.antennas),
         field_count=len(scheme.widths),
     )
+
+
+def _stage_tables(scheme: StagesScheme) -> dict[str, np.ndarray]:
+    complex_tables = {
+        "beams": scheme.beams.T,
+        "carriers": scheme.carriers,
+        "on_shapes": scheme.shapes.conj().T,
+        "beams_on_shapes": scheme.overlaps[len(scheme.shapes) :],
+        "shapes_on_shapes": scheme.overlaps[: len(scheme.shapes)],
+        "ramps": scheme.ramps,
+        "phases": scheme.phasors,
+        "turns": scheme.ramps[:, ::2, : _parts(scheme.subbands, 2)] / scheme.phasors[:, None, None],
+    }
+    return {
+        "amplitudes": scheme.amplitudes,
+        "standings": scheme.standings.astype(np.int16),
+        "used_pairs": scheme.used_pairs.astype(np.int32),
+        **{name: table.astype(np.complex64) for name, table in complex_tables.items()},
+    }
 
 
 def _tiled(features: np.ndarray, scheme: CnnScheme, side: int, multiple: int) -> np.ndarray:

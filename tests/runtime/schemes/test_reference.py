@@ -99,7 +99,7 @@ def test_the_bytes_of_one_long_index_are_not_taken_for_several(bits, container):
 
 def test_ue_refuses_a_wrong_shape_or_dtype(codebook):
     ue, h = UE(codebook, "reference"), multipath(2, 40, 6)
-    for call, wrong in [(ue.encode, h[0].T), (ue.encode, h), (ue.encode_batch, h[0])]:
+    for call, wrong in [(ue.encode, h[0].T), (ue.encode, h[None]), (ue.encode_batch, h[0])]:
         with pytest.raises(CbedgeError, match="40 subcarriers and 6 antennas"):
             call(wrong)
     with pytest.raises(CbedgeError, match="must be complex"):

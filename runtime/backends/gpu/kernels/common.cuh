@@ -4,6 +4,7 @@
 //   front_end(frames, planes, results)   also starts the result, or marks it out of range
 //   encoder(planes, features)            the `tensorrt` back end runs its engine instead
 //   search(features, results)            which others with these arguments may precede
+// Method gain has more for a UE with several antennas: see eigenvectors.cu.
 
 constexpr int WARP = 32, WARPS = THREADS / WARP;
 constexpr unsigned ALL_LANES = 0xffffffff;
@@ -23,9 +24,18 @@ constexpr Key OUT_OF_RANGE = 0, NO_CANDIDATE = ~0ull;
 struct Result {
   Key best;
 #if FIELDS
-  Key fields[FIELDS];  // of a long payload, for which `best` only says whether there is one
+  Key fields[RANK][FIELDS];  // of a long payload, for which `best` only says whether there is one
 #endif
 };
+
+// What the host asks for: each frame's antennas, and the field widths of each report to find.
+struct Request {
+  int rx, candidates, layers;
+#if FIELDS
+  int widths[RANK][RANK][FIELDS];
+#endif
+};
+__device__ Request request;
 
 // Floats that are not negative sort as their bits do.
 __device__ Key cost_key(float cost, int index) {

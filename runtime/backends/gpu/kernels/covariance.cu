@@ -48,11 +48,12 @@ front_end(const Frame* frames, Planes* planes, Result* results) {
 }
 
 // With x = a + jb, it is (a - b)^T a + (a + b)^T b over subcarriers `first` to `end` - 1.
-__device__ void covariance(const Planes& planes, int first, int end, Covariance& packed) {
+__device__ void covariance(const Planes& planes, int first, int end, Covariance& packed,
+                           bool add = false) {
   const auto& x = planes.at;
   for (int item = threadIdx.x * WIDTH; item < ANTENNAS * ANTENNAS; item += THREADS * WIDTH) {
     const int i = item / ANTENNAS, j = item % ANTENNAS;
-    Columns sum = {};
+    Columns sum = add ? columns_at(packed.at[i][j]) : Columns{};
 #pragma unroll 8
     for (int f = first; f < end; f++) {
       const float minus = x[0][f][i] - x[1][f][i], plus = x[0][f][i] + x[1][f][i];

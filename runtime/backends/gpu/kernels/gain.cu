@@ -23,6 +23,27 @@ encoder(const Planes* planes, Features* features) {
   }
 }
 
+__device__ Covariance subband_covariances[BATCH][SUBBANDS];
+
+// Makes one frame of a UE's antennas: each subcarrier as its subband's first layer would match it.
+// A frame that is out of range becomes zeros, which front_end then marks.
+extern "C" __global__ void __launch_bounds__(THREADS)
+combine(const Planes* planes, Frame* frames) {
+  const int t = blockIdx.x;
+  auto& sum = subband_covariances[blockIdx.y][t];
+  for (int r = 0; r < request.rx; r++)
+    covariance(planes[blockIdx.y * request.rx + r], edges[t], edges[t + 1], sum, r > 0);
+  find_eigenvectors(sum);
+  if (!is_last_block()) return;
+
+  const bool in_range = weigh_subbands();
+  for (int item = threadIdx.x; item < SUBBANDS * ANTENNAS; item += THREADS) {
+    const int s = item / ANTENNAS, a = item % ANTENNAS;
+    const float2 value = in_range ? conjugate(directions[blockIdx.y][0][s][a]) : float2{};
+    for (int f = edges[s]; f < edges[s + 1]; f++) frames[blockIdx.y].at[f][a] = value;
+  }
+}
+
 // With w = u + jv and packed P, w^H R w = (u + v)^T P u + (v - u)^T P v. Working from the beams
 // reads ANTENNAS / 2 times fewer bytes than a table of w w^H would.
 // Each lane has a beam, and the warps share the columns of P.

@@ -26,7 +26,7 @@ MUTATIONS = {
     "barrier before the last block": ("cnn", "common.cuh", "();\n  }\n", BARRIER, ""),
     "barrier after ranking": ("cnn", "cnn_search.cu", "= tile;\n    }\n  ", BARRIER, ""),
     "barrier between warps": ("gain", "common.cuh", "[threadIdx.x] = value;\n", BARRIER, ""),
-    "barrier between stages": ("stages", "stages.cu", "choose(stage, before);\n  ", BARRIER, ""),
+    "barrier between stages": ("stages", "stages.cu", "stage], before);\n  ", BARRIER, ""),
     "twiddle sign": ("cnn", "cnn_features.cu", "step = ", "roots[k]", "roots[(N - k) % N]"),
     "conjugate": ("gain", "covariance.cu", "[row][a] = scale * ", "value.y", "-value.y"),
     "index out of bounds": ("cnn", "cnn_features.cu", "a >= 0 && a ", "<", "<="),
@@ -40,7 +40,7 @@ def test_a_frame_is_one_copy_each_way_a_few_launches_and_one_wait(gpu, open_ue, 
         gpu.calls.clear()
         encode(frames)
         encoder = ["engine"] * count if backend == "tensorrt" else ["launch"]
-        search = ["launch"] * (2 if kind == "stages" else 1)
+        search = ["launch"] * (2 if kind in ("stages", "layers") else 1)
         assert gpu.calls == ["copy in", "launch", *encoder, *search, "copy out", "wait"]
 
 
@@ -73,8 +73,9 @@ def test_steps_add_up_to_encode(gpu, open_ue):
     gpu.calls.clear()
     ue.encode(frame)
     whole = gpu.calls[:-1]
+    steps = ue.steps()
     gpu.calls.clear()
-    for step in ue.steps().values():
+    for step in steps.values():
         frame = step(frame)
         assert gpu.calls.pop() == "wait"
     assert gpu.calls == whole

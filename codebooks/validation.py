@@ -1,0 +1,34 @@
+"""What a new codebook scores on the samples that were kept back."""
+
+import numpy as np
+
+from cbedge.codebooks.geometry import Geometry
+from cbedge.codebooks.samples import Samples
+from cbedge.runtime import BS, UE, Codebook
+from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.limits import MAX_SEARCH_BITS
+from cbedge.runtime.metrics import layer_sgcs, rate, sgcs
+from cbedge.runtime.schemes import GainScheme, Scheme
+
+
+def validation_scores(scheme: Scheme, geometry: Geometry, validation: Samples) -> dict[str, float]:
+    """SGCS and rate at rank 1, beside wideband DFT beams, and the mean SGCS at each rank."""
+    bits = min(scheme.bits, MAX_SEARCH_BITS)
+    dft = GainScheme(*scheme.frame_shape, bits, geometry.dft_grid(bits))
+    codebook, ranks = Codebook(scheme, b""), range(1, scheme.rank + 1)
+    # The reference is slow only at the staged search, whose kernels the designer has used anyway.
+    ue, bs = UE(codebook, "cpu" if scheme.bits > bits else "reference"), BS(codebook)
+
+    def similarity(h: np.ndarray, w: np.ndarray) -> np.ndarray:
+        return sgcs(h, w) if h.ndim == 3 else layer_sgcs(h, w, scheme.subband_edges).mean(1)
+
+    def score(frames: np.ndarray) -> np.ndarray:
+        h = at_unit_scale(frames)
+        ours = [bs.precoder_batch(ue.report_batch(h, rank=rank))[:, :rank] for rank in ranks]
+        precoders = ours[0][:, 0], dft.precoders(dft.encode(h))
+        columns = [metric(h, w) for w in precoders for metric in (similarity, rate)]
+        columns += [similarity(h, w) for w in ours[1:]]
+        return np.stack(columns, axis=1)
+
+    names = ["sgcs", "rate", "dft_sgcs", "dft_rate", *(f"rank_{rank}_sgcs" for rank in ranks[1:])]
+    return dict(zip(names, validation.map(score, "Scoring").mean(0).tolist(), strict=True))
