@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from cbedge.codebooks.geometry import Geometry
+from cbedge.codebooks.inspection.beams import along, beam_axis, in_rows
 from cbedge.codebooks.inspection.findings import Findings, Picture
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import HEADER, Codebook
@@ -29,13 +31,19 @@ def is_codebook(path: Path) -> bool:
         return False
 
 
-def inspect_codebook(codebook: Codebook) -> Findings:
+def inspect_codebook(codebook: Codebook, array: str | None = None) -> Findings:
+    """array: the BS array's axes, to draw the beams by. By default they are the codebook's."""
     subcarriers, antennas = codebook.frame_shape
+    geometry = Geometry.parse(codebook.array if array is None else array, antennas)
+    shortest = codebook.scheme.fewest_bits
     design = dict(codebook.design)
     usage = _usage(design.pop("usage", None))
-    figures = {
+    figures: dict[str, Any] = {
         "method": codebook.method,
         "bits": codebook.bits,
+        "rank": codebook.rank,
+        "fewest_bits_per_layer": shortest,
+        "array": str(geometry) if array or codebook.array else None,
         "subcarriers": subcarriers,
         "antennas": antennas,
         "fingerprint": codebook.fingerprint,
@@ -46,12 +54,15 @@ def inspect_codebook(codebook: Codebook) -> Findings:
     rows = [
         ("Codebook", f"{codebook.method}, {codebook.bits} bits"),
         ("For", f"{subcarriers} subcarriers, {antennas} antennas"),
+        ("BS array", figures["array"] or "not recorded"),
+        ("Rank", f"up to {codebook.rank}" if codebook.rank > 1 else "1"),
+        ("Shortest report", f"{shortest} bits" + " for each layer" * (codebook.rank > 1)),
         ("Fingerprint", codebook.fingerprint),
         ("Codeword usage", _usage_text(usage)),
         *_section("Validation scores", codebook.scores),
         *_section("Design", design),
     ]
-    return Findings(figures, rows, _beams(codebook))
+    return Findings(figures, rows, _beams(codebook, geometry))
 
 
 def _usage(counts: Any) -> dict[str, Any] | None:
@@ -92,21 +103,21 @@ def _short(value: Any) -> str:
     return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "..."
 
 
-def _beams(codebook: Codebook) -> Picture:
-    """Gain |sum_a exp(j 2 pi a b / A) * w[f, a]|^2 of a codeword towards beam b, mean over f."""
-    subcarriers, antennas = codebook.frame_shape
+def _beams(codebook: Codebook, array: Geometry) -> Picture:
+    """Gain |sum_a exp(j 2 pi a b / A) * w[f, a]|^2 towards beam b, mean over f and rows of A."""
+    elements = array.axes[beam_axis(array)]
     if 1 << codebook.bits <= _SHOWN_CODEWORDS:
         indices, which = list(range(1 << codebook.bits)), "all {} codewords"
     else:
         draws = random.Random(0)
         indices = [draws.getrandbits(codebook.bits) for _ in range(_SHOWN_CODEWORDS)]
         which = "{} random codewords"
-    step = -(-subcarriers // _SHOWN_SUBCARRIERS)
+    step = -(-codebook.frame_shape.subcarriers // _SHOWN_SUBCARRIERS)
     bs, patterns = BS(codebook), []
     for index in indices:
-        w = bs.precoder(index)
-        gain = np.abs(np.fft.ifft(w[::step], max(_FEWEST_DIRECTIONS, 2 * antennas))) ** 2
-        patterns.append(gain.mean(0))
+        w = in_rows(bs.precoder(index)[::step], array)
+        gain = np.abs(np.fft.ifft(w, max(_FEWEST_DIRECTIONS, 2 * elements))) ** 2
+        patterns.append(gain.mean((0, 1)))
     patterns.sort(key=lambda pattern: int(pattern.argmax()))
-    title = f"Beams of {which.format(len(indices))}"
-    return Picture(title, np.stack(patterns, 1), antennas, "codewords, sorted by direction")
+    title = f"Beams of {which.format(len(indices))}{along(array)}"
+    return Picture(title, np.stack(patterns, 1), elements, "codewords, sorted by direction")
