@@ -6,6 +6,14 @@ from typing import Any
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+plot_format_option = click.option(
+    "--plot-format",
+    "plot_formats",
+    type=click.Choice(["png", "pdf", "svg"], case_sensitive=False),
+    multiple=True,
+    default=["png"],
+    help="The plots' file type. Repeat for several.",
+)
 
 
 def show(figures: dict[str, Any], text: str, as_json: bool) -> None:

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from cbedge.benchmarks.accuracy.ablations import IdealChoice, without_networks
 from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan, describe_csinet
-from cbedge.benchmarks.accuracy.plots import plot_rate
+from cbedge.benchmarks.accuracy.plots import PlotFolder, plot_rate
 from cbedge.benchmarks.accuracy.score_tables import LEGEND, score_table, snr_table
 from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI, Conditions, Score, score
-from cbedge.benchmarks.accuracy.survey import check_same_frames, survey
+from cbedge.benchmarks.accuracy.survey import check_one_antenna, check_same_frames, survey
 from cbedge.benchmarks.rivals import SubcarrierDft, WidebandDft
 from cbedge.benchmarks.rivals.contender import CodebookContender, Contender
 from cbedge.codebooks import cnn, gain
@@ -24,7 +23,7 @@ from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.schemes import Scheme
 from cbedge.runtime.support.progress import log
 
-FIGURES = "figure4.png", "figure5.png", "figure6.png"
+FIGURES = "figure4", "figure5", "figure6"
 # The paper's K-means starts from random samples, and its K-means++ is our seeding "paper".
 SEEDINGS = {"random": "cnn, random seeding", "paper": "cnn, paper's seeding"}
 NO_NETWORKS = "clustering alone"
@@ -78,7 +77,7 @@ class PaperResult:
         ]
         return "\n\n".join(parts)
 
-    def plot(self, folder: Path) -> None:
+    def plot(self, folder: PlotFolder) -> None:
         largest = self._pick([SEEDINGS["paper"], "gain"], self.effort.bits[-1])
         bounds = self._pick([SubcarrierDft.family, WidebandDft.family, PERFECT_CSI])
         seedings = self._pick([*SEEDINGS.values(), PERFECT_CSI])
@@ -89,7 +88,8 @@ class PaperResult:
             ("Figure 6: against CsiNet", -20, largest + self._pick(["CsiNet"]) + bounds),
         ]
         for name, (title, lowest_db, scores) in zip(FIGURES, contents, strict=True):
-            plot_rate(scores, self.conditions, folder / name, title, (lowest_db, 20))
+            curves, snr_db = [each.rate_by_snr for each in scores], self.conditions.snr_grid_db
+            plot_rate(scores, curves, snr_db, folder.paths(name), title, span_db=(lowest_db, 20))
 
     def _pick(self, families: Sequence[str], bits: int | None = None) -> list[Score]:
         return [s for s in self.scores if s.family in families and bits in (None, s.bits)]
@@ -101,6 +101,8 @@ def reproduce_paper(
     """Design everything that the paper compares from `training`, and score it on `test`."""
     shape, largest = training.frame_shape, effort.bits[-1]
     check_same_frames(test, shape, "The training set")
+    for channels in (training, test):
+        check_one_antenna(channels, "The paper's comparison")
     needed = cnn.samples_needed(shape, largest)
     csinet = CsiNetPlan(effort.csinet_bits, effort.csinet_epochs)
     conditions, rng = Conditions(seed=seed), np.random.default_rng(seed)

@@ -1,14 +1,17 @@
-"""Plots of scores, as PNG files. They need matplotlib, which is imported only here."""
+"""Plots of scores, as PNG, PDF or SVG files. They need matplotlib, which is imported only here."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI, Conditions, Score
+from cbedge.benchmarks.accuracy.layer_scoring import RankScore
+from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI, Entry, Score
 from cbedge.benchmarks.accuracy.tally import Statistic
+from cbedge.benchmarks.rivals import EnhancedTypeTwo
 from cbedge.runtime.errors import require_extra
 from cbedge.runtime.support.files import PathLike, check_output, write_whole
 
@@ -31,22 +34,47 @@ _STYLES = {
     PERFECT_CSI: ("black", ""),
 }
 _LINES = ("-", "--", "-.", ":")
+_SETTINGS: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.fonttype": "none",  # text stays text
+}
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
 
 
-def prepare_plots(folder: Path, names: Sequence[str], *inputs: PathLike) -> None:
-    """Make the folder, and refuse before any slow work if its files cannot be written."""
-    require_extra("bench", "Plotting", "matplotlib")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in names:
-        check_output(folder / name, *inputs)
+@dataclass(frozen=True)
+class PlotFolder:
+    folder: Path
+    formats: Sequence[str] = ("png",)
+
+    def paths(self, name: str) -> list[Path]:
+        return [self.folder / f"{name}.{suffix}" for suffix in self.formats]
+
+    def prepare(self, names: Sequence[str], *inputs: PathLike) -> None:
+        """Make the folder, and refuse before any slow work if its files cannot be written."""
+        require_extra("bench", "Plotting", "matplotlib")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name in names:
+            for path in self.paths(name):
+                check_output(path, *inputs)
 
 
-def plot_sgcs(scores: Sequence[Score], path: PathLike, title: str = "") -> None:
-    with _figure(path, title, panels=1) as (axes,):
+def plot_sgcs(scores: Sequence[Score], paths: Sequence[Path]) -> None:
+    with _figure(paths, "", panels=1) as (axes,):
         draw_sgcs(axes, scores)
 
 
-def draw_sgcs(axes: "Axes", scores: Sequence[Score]) -> None:
+def plot_sgcs_by_rank(scores: Sequence[RankScore], paths: Sequence[Path]) -> None:
+    ranks = sorted({each.rank for each in scores})
+    with _figure(paths, "", len(ranks)) as panels:
+        for axes, rank in zip(panels, ranks, strict=True):
+            draw_sgcs(axes, [each for each in scores if each.rank == rank])
+            axes.set(title=f"Rank {rank}", ylabel="SGCS" + ", mean of the layers" * (rank > 1))
+
+
+def draw_sgcs(axes: "Axes", scores: Sequence[Score | RankScore]) -> None:
     """SGCS against bits, with 95% intervals. A line joins each family's best for a budget."""
     for members, style in _families([each for each in scores if each.bits]):
         bits = np.array([each.bits for each in members])
@@ -54,6 +82,8 @@ def draw_sgcs(axes: "Axes", scores: Sequence[Score]) -> None:
         best = means >= np.maximum.accumulate(means)
         axes.plot(bits[best], means[best], label=members[0].family, **style)
         axes.errorbar(bits, means, margins, linestyle="", **style)
+        if members[0].family == EnhancedTypeTwo.family:
+            _number(axes, members, bits, means, style["color"])
     axes.set(xscale="log", xlabel="Feedback bits (longest report)", ylabel="SGCS")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_minor_formatter("")
@@ -64,55 +94,110 @@ def draw_sgcs(axes: "Axes", scores: Sequence[Score]) -> None:
 
 
 def plot_rate(
-    scores: Sequence[Score],
-    conditions: Conditions,
-    path: PathLike,
+    entries: Sequence[Entry],
+    curves: Sequence[Sequence[Statistic]],
+    snr_db: np.ndarray,
+    paths: Sequence[Path],
     title: str = "",
+    *,
     span_db: tuple[float, float] = (-np.inf, np.inf),
-    sum_rate: bool = False,
+    measure: str = "Rate",
+    snr_name: str = "SNR",
 ) -> None:
-    """Rate against SNR, and beside it the share of perfect CSI's, which sets close curves apart.
+    """Rate against SNR, and beside it the share of the perfect one, which sets close curves apart.
 
-    `scores` ends with perfect CSI. A large family shows four members, spread by bits.
+    Each entry has a curve over `snr_db`, and the perfect one is last. A large family shows four
+    members.
     """
-    snr_db = conditions.snr_grid_db
     shown = (span_db[0] <= snr_db) & (snr_db <= span_db[1])
-    x, measure = snr_db[shown], "Sum rate" if sum_rate else "Rate"
-    perfect = _means_and_margins(scores[-1].curve(sum_rate))[0, shown]
-    with _figure(path, title, panels=2) as (absolute, relative):
-        for members, style in _families(scores):
-            picks = np.unique(np.linspace(0, len(members) - 1, len(_LINES)).round().astype(int))
-            for each, line in zip((members[pick] for pick in picks[::-1]), _LINES, strict=False):
-                curve = _means_and_margins(each.curve(sum_rate))[:, shown]
-                label = f"{each.bits:,} bits: {each.name}" if each.bits else each.name
+    points = {
+        id(each): _means_and_margins(curve)[:, shown]
+        for each, curve in zip(entries, curves, strict=True)
+    }
+    x, perfect = snr_db[shown], points[id(entries[-1])][0]
+    with _figure(paths, title, panels=2) as (absolute, relative):
+        for members, style in _families(entries):
+            picks = _spread(members, [points[id(each)][0].sum() for each in members])
+            for each, line in zip(picks[::-1], _LINES, strict=False):
+                curve = points[id(each)]
                 for axes, (y, margin) in ((absolute, curve), (relative, curve / perfect)):
-                    axes.plot(x, y, linestyle=line, markersize=4, label=label, **style)
+                    axes.plot(x, y, linestyle=line, markersize=4, label=_label(each), **style)
                     axes.fill_between(
                         x, y - margin, y + margin, facecolor=style["color"], alpha=0.15
                     )
-        absolute.set(xlabel="SNR (dB)", ylabel=f"{measure} (bit/s/Hz)", ylim=(0, None))
-        relative.set(xlabel="SNR (dB)", ylabel=f"{measure}, as a share of perfect CSI's")
+        absolute.set(xlabel=f"{snr_name} (dB)", ylabel=f"{measure} (bit/s/Hz)", ylim=(0, None))
+        relative.set(
+            xlabel=f"{snr_name} (dB)",
+            ylabel=f"Share of the {measure.lower()} with {entries[-1].name}",
+        )
 
 
 @contextmanager
-def _figure(path: PathLike, title: str, panels: int) -> Iterator[Sequence["Axes"]]:
+def _figure(paths: Sequence[Path], title: str, panels: int) -> Iterator[Sequence["Axes"]]:
+    """Panels in rows of at most three, with one legend, saved as each path's suffix says."""
     require_extra("bench", "Plotting", "matplotlib")
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    with rc_context({"text.parse_math": False, "text.usetex": False}):  # file names stay text
-        figure = Figure(figsize=(4 + 3.5 * panels, 4.8))
-        figure.suptitle(title, y=0.95)
-        row = figure.subplots(1, panels, squeeze=False)[0].tolist()
-        yield row
-        for axes in row:
+    rows = 2 if panels == 4 else 1
+    with rc_context(_SETTINGS):
+        figure = Figure(figsize=(0.6 + 4.2 * panels / rows, 0.4 + 3.4 * rows), layout="constrained")
+        if title:
+            figure.suptitle(title)
+        grid = figure.subplots(rows, panels // rows, squeeze=False).ravel().tolist()
+        yield grid
+        legend: dict[str, Any] = {}
+        for axes in grid:
             axes.grid(alpha=0.3)
-        row[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, handlelength=3)
-        with write_whole(path) as file:
-            figure.savefig(file, format="png", dpi=130, bbox_inches="tight")
+            legend |= {
+                label: line for line, label in zip(*axes.get_legend_handles_labels(), strict=True)
+            }
+        figure.legend(
+            legend.values(),
+            legend.keys(),
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            frameon=False,
+            handlelength=3,
+        )
+        for path in paths:
+            with write_whole(path) as file:
+                figure.savefig(file, format=path.suffix[1:], dpi=150, bbox_inches="tight")
 
 
-def _families(scores: Sequence[Score]) -> Iterator[tuple[list[Score], dict[str, Any]]]:
+def _number(
+    axes: "Axes", members: Sequence[Entry], bits: np.ndarray, means: np.ndarray, colour: str
+) -> None:
+    """Write each eType II point's combination below it, or above where a lower point is near."""
+    for each, x, y in zip(members, bits, means, strict=True):
+        crowded = ((np.abs(np.log(bits / x)) < 0.15) & (means < y)).any()
+        axes.annotate(
+            each.name.split()[-1],
+            (x, y),
+            xytext=(-5, 9) if crowded else (6, -9),
+            textcoords="offset points",
+            color=colour,
+            size="small",
+            ha="center",
+            va="center",
+        )
+
+
+def _spread(members: Sequence[Entry], merits: Sequence[float]) -> Sequence[Entry]:
+    """At most one member for each line style, among those that beat all with fewer bits."""
+    if len(members) <= len(_LINES):
+        return members
+    best = np.flatnonzero(merits >= np.maximum.accumulate(merits))
+    picks = np.linspace(0, len(best) - 1, len(_LINES)).round().astype(int)
+    return [members[pick] for pick in np.unique(best[picks])]
+
+
+def _label(entry: Entry) -> str:
+    name = entry.name.split(" (")[0]  # a codebook's file follows in brackets
+    return f"{name}, {entry.bits:,} bits" if entry.bits else name
+
+
+def _families(scores: Sequence[AnyEntry]) -> Iterator[tuple[list[AnyEntry], dict[str, Any]]]:
     """Each family's members by ascending bits, with its colour and marker."""
     for family in dict.fromkeys(each.family for each in scores):
         members = [each for each in scores if each.family == family]

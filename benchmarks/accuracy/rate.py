@@ -1,82 +1,38 @@
 """`bench rate`: codebooks beside the rivals, on channels that none of them has seen."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from itertools import groupby
 
 import numpy as np
 
-from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan, describe_csinet
+from cbedge.benchmarks.accuracy.layer_scoring import LayerPlan, score_layers
+from cbedge.benchmarks.accuracy.layered_feedback import (
+    LayeredFeedback,
+    PerfectFeedback,
+    StandardFeedback,
+    most_layers,
+)
+from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan
+from cbedge.benchmarks.accuracy.line_up import (
+    at_each_rank,
+    at_each_size,
+    rivals_array,
+    rivals_subbands,
+)
 from cbedge.benchmarks.accuracy.multiuser import draw_users
-from cbedge.benchmarks.accuracy.plots import plot_rate, plot_sgcs
-from cbedge.benchmarks.accuracy.score_tables import LEGEND, score_table, snr_table
-from cbedge.benchmarks.accuracy.scoring import Conditions, Score, score, with_sum_rates
-from cbedge.benchmarks.accuracy.survey import check_same_frames, survey
-from cbedge.benchmarks.rivals import Geometry, Subbands, SubcarrierDft, WidebandDft
+from cbedge.benchmarks.accuracy.rate_result import LayeredResult, RateResult
+from cbedge.benchmarks.accuracy.scoring import Conditions, score, with_sum_rates
+from cbedge.benchmarks.accuracy.survey import check_one_antenna, check_same_frames, survey
+from cbedge.benchmarks.rivals import SubcarrierDft, WidebandDft
 from cbedge.benchmarks.rivals.contender import CodebookContender, Contender
 from cbedge.benchmarks.rivals.standard import standard_rivals
 from cbedge.codebooks.samples import split_samples
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import kept_marks
+from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
-from cbedge.runtime.schemes.stages import StagesScheme
 
-PLOTS = SGCS_PLOT, RATE_PLOT, SUM_RATE_PLOT = "sgcs-bits.png", "rate-snr.png", "sum-rate-snr.png"
-
-
-@dataclass(frozen=True)
-class RateResult:
-    samples: int
-    blank_samples: int
-    conditions: Conditions
-    users: int | None
-    array: str
-    mapping: str | None  # how the standard codebooks see the array
-    subbands: int
-    left_out: dict[str, str]  # rival: reason
-    trained_on_these_channels: list[str]
-    csinet: list[dict[str, Any]]
-    scores: list[Score]
-
-    def figures(self) -> dict[str, Any]:
-        return {"snr_db": self.conditions.snr_grid_db.tolist(), **asdict(self)}
-
-    def text(self) -> str:
-        tables = [table(self.scores, self.conditions) for table in (score_table, snr_table)]
-        if self.users:
-            tables.append(snr_table(self.scores, self.conditions, sum_rate=True))
-        return "\n\n".join([*tables, "\n".join(self._notes())])
-
-    def plot(self, folder: Path) -> None:
-        plot_sgcs(self.scores, folder / SGCS_PLOT)
-        plot_rate(self.scores, self.conditions, folder / RATE_PLOT)
-        if self.users:
-            title = f"Zero-forcing to {self.users} users"
-            plot_rate(self.scores, self.conditions, folder / SUM_RATE_PLOT, title, sum_rate=True)
-
-    def _notes(self) -> list[str]:
-        conditions = self.conditions
-        notes = [
-            f"Scored {self.samples} samples, and left out {self.blank_samples} blank ones.",
-            *LEGEND,
-            f"Array: {self.array} (--array changes it).",
-        ]
-        if self.mapping:
-            notes.append(f"Type I and eType II: {self.mapping}; {self.subbands} subbands.")
-        notes += [f"Left out {name}: {reason}." for name, reason in self.left_out.items()]
-        notes += map(describe_csinet, self.csinet)
-        if conditions.estimation_snr_db is not None:
-            notes.append(f"The UE's channel estimate has {conditions.estimation_snr_db:g} dB SNR.")
-        if conditions.bit_error_rate:
-            notes.append(f"Each feedback bit flips with probability {conditions.bit_error_rate:g}.")
-        if self.users:
-            notes.append(f"Sum rate: zero-forcing to {self.users} random users at equal power.")
-        notes += [
-            f"{name} was trained on these channels, so its score is too high."
-            for name in self.trained_on_these_channels
-        ]
-        return notes
+DFT_BITS = 8  # where there is no codebook to match
 
 
 def measure_rate(
@@ -86,23 +42,32 @@ def measure_rate(
     *,
     array: str | None = None,
     subband_size: int | None = None,
+    bits: Sequence[int] = (),
+    ranks: Sequence[int] = (),
+    pair_snr_db: float | None = None,
     users: int | None = None,
     csinet: tuple[Channels, CsiNetPlan] | None = None,
     allow_training: bool = False,
 ) -> RateResult:
-    """Score the codebooks, the rivals and perfect CSI. `csinet` gives its training channels."""
+    """Score the codebooks, the rivals and perfect CSI.
+
+    bits: the sizes of shorter reports to score too. csinet: its training channels, and its plan.
+    ranks, pair_snr_db: for UEs with several antennas, which get a `LayeredResult`.
+    """
     shape = channels.frame_shape
     for each in codebooks:
         check_same_frames(channels, each.ue.frame_shape, each.name)
-    geometry = Geometry.parse(array, shape[1])
-    subbands = _subbands(codebooks, subband_size)
-    standard = standard_rivals(geometry, subbands)
-    if users is not None:
-        check_range(f"With {shape[1]} antennas, the number of users", users, shape[1])
+    _check_options(channels, ranks, pair_snr_db, users, csinet[0] if csinet else None)
+    geometry, array_source = rivals_array(channels, codebooks, array)
+    subbands = rivals_subbands(shape.subcarriers, codebooks, subband_size)
+    most_rank = most_layers(channels.rx, shape.antennas)
+    standard = standard_rivals(geometry, subbands, most_rank)
+    plan = LayerPlan(sorted({*ranks}) or [*range(1, most_rank + 1)], pair_snr_db or 0.0)
+    ours, too_short = at_each_size(codebooks, bits)
+    ours_by_rank, too_few_layers = at_each_rank(ours, plan.ranks, most_rank, asked=ranks)
 
     marks = {each.name: each.ue.codebook.training_marks for each in codebooks}
     if csinet:
-        check_same_frames(channels, csinet[0].frame_shape, "The training set")
         split = split_samples(csinet[0], 1, np.random.default_rng(conditions.seed))
         marks["CsiNet"] = kept_marks(split.marks)
     found = survey(channels, marks, allow_training)
@@ -110,11 +75,34 @@ def measure_rate(
         rng = np.random.default_rng(conditions.seed)
         draws = found.usable[draw_users(channels.groups[found.usable], users, rng)]
     learned, records = csinet[1].train(split, conditions.seed) if csinet else ([], [])
+    setting = (
+        len(found.usable),
+        len(channels) - len(found.usable),
+        conditions,
+        users,
+        str(geometry),
+        array_source,
+        standard.mapping,
+        len(subbands),
+        too_short | too_few_layers | standard.left_out,
+        found.trained_on,
+        records,
+    )
 
-    sizes = sorted({min(each.bits, MAX_SEARCH_BITS) for each in codebooks})
+    if channels.rx > 1:
+        by_name = groupby(standard.rivals, lambda rival: rival.name)
+        schemes: list[LayeredFeedback] = [
+            *ours_by_rank,
+            *(StandardFeedback(list(by_rank)) for _, by_rank in by_name),
+            PerfectFeedback(most_rank),
+        ]
+        scores, fixed_rank, own_rank = score_layers(channels, schemes, subbands, plan, conditions)
+        return LayeredResult(*setting, scores, channels.rx, plan, fixed_rank, own_rank)
+
+    sizes = sorted({min(each.bits, MAX_SEARCH_BITS) for each in ours}) or [DFT_BITS]
     contenders: list[Contender] = [
-        *codebooks,
-        *(WidebandDft(shape, bits, geometry) for bits in sizes),
+        *ours,
+        *(WidebandDft(shape, size, geometry) for size in sizes),
         *standard.rivals,
         *learned,
         SubcarrierDft(shape, sizes[-1], geometry),
@@ -122,25 +110,28 @@ def measure_rate(
     scores = score(channels, contenders, conditions)
     if users:
         scores = with_sum_rates(scores, channels, draws, contenders, conditions)
-    return RateResult(
-        len(found.usable),
-        len(channels) - len(found.usable),
-        conditions,
-        users,
-        str(geometry),
-        standard.mapping,
-        len(subbands),
-        standard.left_out,
-        found.trained_on,
-        records,
-        scores,
-    )
+    return RateResult(*setting, scores)
 
 
-def _subbands(codebooks: Sequence[CodebookContender], size: int | None) -> Subbands:
-    """Like for like: unless told otherwise, the rivals get the finest that a codebook has."""
-    schemes = [each.ue.codebook.scheme for each in codebooks]
-    edges = [scheme.edges for scheme in schemes if isinstance(scheme, StagesScheme)]
-    if edges and size is None:
-        return Subbands(max(edges, key=len))
-    return Subbands.of(schemes[0].subcarriers, size)
+def _check_options(
+    channels: Channels,
+    ranks: Sequence[int],
+    pair_snr_db: float | None,
+    users: int | None,
+    training: Channels | None,
+) -> None:
+    rx, antennas = channels.rx, channels.frame_shape.antennas
+    for rank in ranks:
+        ends = f"With {rx} UE antenna{'s' * (rx > 1)} and {antennas} at the BS"
+        check_range(f"{ends}, the rank", rank, most_layers(rx, antennas))
+    if rx == 1 and pair_snr_db is not None:
+        raise CbedgeError(
+            "--pair-snr is for UEs with several antennas, and these have one. Use --snr."
+        )
+    if users is not None:
+        check_one_antenna(channels, "--users")
+        check_range(f"With {antennas} antennas, the number of users", users, antennas)
+    if training is not None:
+        check_same_frames(channels, training.frame_shape, "The training set")
+        for each in (channels, training):
+            check_one_antenna(each, "CsiNet")

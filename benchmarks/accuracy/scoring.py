@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cbedge.benchmarks.accuracy.impairments import Impairments
 from cbedge.benchmarks.accuracy.multiuser import sum_rate
 from cbedge.benchmarks.accuracy.tally import Statistic, Tally
 from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import is_blank
-from cbedge.runtime.metrics import matched_precoder, occupied, rate, row_power, sgcs
-from cbedge.runtime.report import Reports
+from cbedge.runtime.metrics import matched_precoder, rate, sgcs
 from cbedge.runtime.support.progress import track
 
 PERFECT_CSI = "perfect CSI"
@@ -22,6 +22,11 @@ _MOST_DB = 100
 # A batch is bounded both ways, as the rivals' searches take memory per sample and per value.
 _BATCH_SAMPLES, _BATCH_BYTES = 64, 4 << 20
 _POOL_BYTES = 32 << 20
+
+
+def check_snr(decibels: float) -> None:
+    if not abs(decibels) <= _MOST_DB:
+        raise CbedgeError(f"An SNR must be within {_MOST_DB} dB of 0 dB, not {decibels}.")
 
 
 @dataclass(frozen=True)
@@ -33,8 +38,7 @@ class Conditions:
 
     def __post_init__(self) -> None:
         for decibels in (self.snr_db, self.estimation_snr_db or 0):
-            if not abs(decibels) <= _MOST_DB:
-                raise CbedgeError(f"An SNR must be within {_MOST_DB} dB of 0 dB, not {decibels}.")
+            check_snr(decibels)
         if not 0 <= self.bit_error_rate <= 0.5:
             raise CbedgeError(f"A bit error rate is from 0 to 0.5, not {self.bit_error_rate}.")
 
@@ -47,13 +51,22 @@ class Conditions:
         """Where `snr_db` lies in the grid."""
         return int(np.searchsorted(self.snr_grid_db, self.snr_db))
 
+    def impairments(self, batch: int) -> Impairments:
+        return Impairments(self.estimation_snr_db, self.bit_error_rate, (self.seed, batch))
+
 
 @dataclass(frozen=True)
-class Score:
+class Entry:
+    """Whose a score is."""
+
     name: str
     family: str
     bits: int | None  # the longest report; None for perfect CSI
     mean_bits: float | None
+
+
+@dataclass(frozen=True)
+class Score(Entry):
     sgcs: Statistic
     rate: Statistic  # bit/s/Hz at the headline SNR
     rate_by_snr: list[Statistic]  # over `Conditions.snr_grid_db`
@@ -74,9 +87,9 @@ def score(
     snr_db = conditions.snr_grid_db
     named = [(each.name, each.family, each.bits) for each in contenders]
     entries = [*named, (PERFECT_CSI, PERFECT_CSI, None)]
-    tallies = [Tally([1, *_capacity(snr_db)]) for _ in entries]
+    tallies = [Tally([1, *capacity(snr_db)]) for _ in entries]
     bits_sent, count = np.zeros(len(entries)), 0
-    for h, groups in _batches(channels):
+    for h, groups in batches(channels):
         for row, (w, bits) in enumerate(_delivered(h, contenders, conditions, count)):
             tallies[row].add(np.column_stack([sgcs(h, w), rate(h, w, snr_db)]), groups)
             bits_sent[row] += bits
@@ -102,7 +115,7 @@ def with_sum_rates(
 ) -> list[Score]:
     """Add to `score`'s result the sum rate of each set of samples in `draws`, (draw, user)."""
     snr_db, users = conditions.snr_grid_db, draws.shape[1]
-    tallies = [Tally(users * _capacity(snr_db)) for _ in scores]
+    tallies = [Tally(users * capacity(snr_db)) for _ in scores]
     count = 0
     for h in _drawn_batches(channels, draws):
         shape = (-1, users, *channels.frame_shape)
@@ -117,42 +130,19 @@ def with_sum_rates(
     ]
 
 
-def estimate(h: np.ndarray, snr_db: float, rng: np.random.Generator) -> np.ndarray:
-    """h plus white noise `snr_db` below each sample's mean power. Empty subcarriers stay empty."""
-    power = row_power(h)
-    used = occupied(power)
-    variance = power.sum(1) / (used.sum(1) * h.shape[2]) * 10 ** (-snr_db / 10)
-    noise = rng.standard_normal((*h.shape, 2), np.float32).view(np.complex64)[..., 0]
-    return h + noise * (np.sqrt(variance / 2)[:, None] * used).astype(np.float32)[..., None]
-
-
-def with_errors(reports: Reports, bit_error_rate: float, rng: np.random.Generator) -> Reports:
-    """Flip every bit that is sent, independently."""
-    fields = reports.fields.copy()
-    for bit in range(np.max(reports.widths)):
-        flipped = (rng.random(fields.shape) < bit_error_rate) & (bit < reports.widths)
-        fields ^= flipped.astype(fields.dtype) << bit
-    return replace(reports, fields=fields)
-
-
 def _delivered(
     h: np.ndarray, contenders: Sequence[Contender], conditions: Conditions, batch: int
 ) -> Iterator[tuple[np.ndarray, int]]:
     """Each contender's precoders and bits sent, then those of perfect CSI. All see one estimate."""
-    noise_seed, error_seed = np.random.SeedSequence([conditions.seed, batch]).spawn(2)
-    seen = h
-    if conditions.estimation_snr_db is not None:
-        seen = estimate(h, conditions.estimation_snr_db, np.random.default_rng(noise_seed))
+    impairments = conditions.impairments(batch)
+    seen = impairments.seen(h)
     for contender in contenders:
-        reports = contender.encode(seen)
-        if conditions.bit_error_rate:
-            rng = np.random.default_rng(error_seed)  # afresh, so that company changes no score
-            reports = with_errors(reports, conditions.bit_error_rate, rng)
+        reports = impairments.received(contender.encode(seen))
         yield contender.decode(reports), int(reports.bits.sum())
     yield matched_precoder(h), 0
 
 
-def _batches(channels: Channels) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def batches(channels: Channels) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The samples that are not blank, with their groups."""
     groups, step = channels.groups, _batch_size(channels)
     for chunk in channels.chunks("Scoring"):
@@ -175,9 +165,9 @@ def _drawn_batches(channels: Channels, draws: np.ndarray) -> Iterator[np.ndarray
 
 
 def _batch_size(channels: Channels) -> int:
-    return min(_BATCH_SAMPLES, channels.frame_shape.frames_in(_BATCH_BYTES))
+    return min(_BATCH_SAMPLES, channels.frame_shape.frames_in(_BATCH_BYTES, channels.rx))
 
 
-def _capacity(snr_db: np.ndarray) -> np.ndarray:
+def capacity(snr_db: np.ndarray) -> np.ndarray:
     """No user's rate exceeds that of a flat channel, perfectly precoded."""
     return np.log2(1 + 10 ** (snr_db / 10))

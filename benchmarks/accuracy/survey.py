@@ -44,3 +44,11 @@ def check_same_frames(channels: Channels, shape: FrameShape, owner: str) -> None
             f"{owner} has {shape}, but the test channels have {channels.frame_shape}. "
             "Use one shape throughout."
         )
+
+
+def check_one_antenna(channels: Channels, subject: str) -> None:
+    if channels.rx > 1:
+        raise CbedgeError(
+            f"{subject} is for UEs with one antenna, and these have {channels.rx}. Give it the "
+            "channels of one antenna, or name the rx axis 'symbol' in --axes to score each alone."
+        )

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbedge.benchmarks.rivals.panel import Panel, UndefinedRivalError
 from cbedge.benchmarks.rivals.subbands import Subbands
-from cbedge.runtime import UE
+from cbedge.runtime import BS, UE
 from cbedge.runtime.limits import MAX_RANK, check_range
 from cbedge.runtime.report import Reports
 
@@ -17,7 +17,6 @@ class Contender(ABC):
     name: str
     family: str  # contenders of one family form one curve of SGCS against bits
     bits: int  # the longest report
-    rank = 1  # the layers that it sends
 
     @abstractmethod
     def encode(self, h: np.ndarray) -> Reports:
@@ -57,15 +56,16 @@ class StandardRival(Contender):
 
 
 class CodebookContender(Contender):
-    """A cbedge codebook, through the same `UE` and decoder that a deployment runs."""
+    """A cbedge codebook, through the same `UE` and `BS` that a deployment runs."""
 
-    def __init__(self, ue: UE, name: str | None = None) -> None:
-        self.ue = ue
-        self.family, self.bits = ue.codebook.method, ue.bits
+    def __init__(self, ue: UE, name: str | None = None, bits: int | None = None) -> None:
+        """`bits` asks for reports that are shorter than the codebook's."""
+        self.ue, self.bs = ue, BS(ue.codebook)
+        self.family, self.bits = ue.codebook.method, bits or ue.bits
         self.name = name or self.family
 
     def encode(self, h: np.ndarray) -> Reports:
-        return self.ue.report_batch(h)
+        return self.ue.report_batch(h, rank=1, bits=self.bits)
 
     def decode(self, reports: Reports) -> np.ndarray:
-        return self.ue.codebook.scheme.precoders(reports.fields)
+        return self.bs.precoder_batch(reports)[:, 0]

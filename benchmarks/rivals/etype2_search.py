@@ -52,15 +52,14 @@ def search(y: np.ndarray, budget: Budget) -> tuple[np.ndarray, np.ndarray, Codes
         return sparse
 
     used, kept = refined(_nearest_aims, aims, _ROUNDS)
-    results = [(used, kept)]
-    if y.shape[4] == 1:  # a step may help one layer at a later one's cost, so both stay in
-        results.append(refined(_uphill, y[..., 0, :].conj().swapaxes(-1, -2), _UPHILL_ROUNDS))
-    used, kept = (np.stack(parts) for parts in zip(*results, strict=True))
+    if y.shape[4] == 1:  # one eigenvector for each subband
+        # A step may help one layer at a later one's cost, so the candidates before it stay in.
+        climbed = refined(_uphill, y[..., 0, :].conj().swapaxes(-1, -2), _UPHILL_ROUNDS)
+        used, kept = np.hstack([used, climbed[0]]), np.hstack([kept, climbed[1]])
+        y, rotations = np.hstack([y, y]), np.hstack([rotations, rotations])
     codes = quantise(kept)
-    scores = np.hstack([_scores(y, values) for values in codes.values()])
-    result, candidate = np.divmod(scores.argmax(1), y.shape[1])
-    best = result, samples[:, 0], candidate
-    return rotations[best[1:]], used[best], Codes(*(part[best] for part in codes))
+    best = samples[:, 0], _scores(y, codes.values()).argmax(1)
+    return rotations[best], used[best], Codes(*(part[best] for part in codes))
 
 
 def _directions(y: np.ndarray) -> np.ndarray:

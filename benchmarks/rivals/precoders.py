@@ -7,6 +7,7 @@ from cbedge.benchmarks.rivals.panel import Panel, standard_panel
 from cbedge.codebooks.array_finder import AMPLE_FRAMES, find_array
 from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.channels import Channels
+from cbedge.runtime.frames import is_blank
 
 _BATCH_SAMPLES = 32
 _FINDING_BYTES = 64 << 20
@@ -30,6 +31,8 @@ def reported_precoders(rival: StandardRival, channels: Channels) -> np.ndarray:
     """Complex64 (sample, layer, subcarrier, antenna)."""
     w = np.empty((len(channels), rival.rank, *channels.frame_shape), np.complex64)
     for start in range(0, len(channels), _BATCH_SAMPLES):
-        reports = rival.encode(channels.read(start, start + _BATCH_SAMPLES))
+        h = channels.read(start, start + _BATCH_SAMPLES).copy()
+        h[is_blank(h)] = 1  # any precoder will do
+        reports = rival.encode(h)
         w[start : start + _BATCH_SAMPLES] = rival.subbands.spread(rival.layers(reports))
     return w

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbedge.runtime.frames import at_unit_scale
-from cbedge.runtime.frames.subbands import FAINT_LAYER, eigenvectors, subband_edges, subband_rows
-from cbedge.runtime.metrics import occupied, row_power
+from cbedge.runtime.frames.subbands import (
+    eigenvectors,
+    layer_directions,
+    subband_edges,
+    subband_rows,
+)
+from cbedge.runtime.limits import MAX_RANK
 from cbedge.runtime.schemes.gain import scaled_subcarriers
 
 
@@ -32,11 +37,20 @@ class Subbands:
             rows, inside = subband_rows(self.edges)
             scaled = scaled_subcarriers(h).astype(np.complex64)
             return (scaled.take(rows, axis=1) * inside[..., None])[:, None]
-        h = at_unit_scale(h)
-        vectors, shares = eigenvectors(h, self.edges, layers)
-        used = np.add.reduceat(occupied(row_power(h).sum(1)), self.edges[:-1], 1, np.float32)
-        weights = (used / np.maximum(used.sum(1, keepdims=True), 1))[:, None]
-        return (vectors.conj() * np.sqrt(weights * (shares > FAINT_LAYER))[..., None])[..., None, :]
+        return (
+            layer_directions(at_unit_scale(h), self.edges, layers)
+            .conj()
+            .astype(np.complex64)[..., None, :]
+        )
+
+    def strongest_modes(self, h: np.ndarray) -> np.ndarray:
+        """A frame with one subcarrier for each subband, and nearly its covariance, at unit power.
+
+        h: (sample, rx, subcarrier, antenna). Returns complex64 (sample, mode, subband, antenna).
+        """
+        modes = min(h.shape[1], h.shape[3], MAX_RANK)
+        vectors, shares = eigenvectors(at_unit_scale(h), self.edges, modes)
+        return vectors.conj() * np.sqrt(shares)[..., None]
 
     def spread(self, w: np.ndarray) -> np.ndarray:
         """(..., subband, antenna) to (..., subcarrier, antenna)."""

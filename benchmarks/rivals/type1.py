@@ -12,6 +12,7 @@ from cbedge.benchmarks.rivals.panel import Panel, field_width
 from cbedge.benchmarks.rivals.precoders import panel_of, reported_precoders
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.runtime.channels import as_channels
+from cbedge.runtime.metrics import mmse_sinr
 from cbedge.runtime.report import Reports
 
 CO_PHASES = np.array([1, 1j, -1, -1j], np.complex64)
@@ -24,6 +25,9 @@ _HIGH_RANK_OFFSETS = {
     (2, 2): [(1, 0), (0, 1), (1, 1)],
     (3, 2): [(1, 0), (0, 1), (1, 1), (2, 0)],
 }
+_SHORTLIST = 16
+# The best word depends little on the SNR, so one serves: 20 dB after perfect beamforming.
+_MODES_NOISE = 0.01
 
 
 class TypeOne(StandardRival):
@@ -46,26 +50,50 @@ class TypeOne(StandardRival):
         self.bits = int(self._widths.sum())
 
     def search(self, targets: np.ndarray) -> Reports:
+        gains = self._gains(targets)
+        return self._best(gains, np.indices(gains.shape[1:3])[1])
+
+    def search_by_rate(self, modes: np.ndarray) -> Reports:
+        """The reports with the highest MMSE rate, among the words that deliver most power.
+
+        These layers are too rigid to follow the eigenvectors one by one, so this gives more rate
+        than `search`. modes: `Subbands.strongest_modes`.
+        """
+        power = self._gains(modes.swapaxes(1, 2)[:, None].repeat(self.rank, axis=1))
+        words = power.max(0).sum(2).argsort(1)[:, -_SHORTLIST:]
+        i2, sample, word = np.indices((len(self._phases), *words.shape)).reshape(3, -1)
+        w = self._layers(words[sample, word], i2[:, None])
+        rates = np.log1p(mmse_sinr(modes[sample], w, _MODES_NOISE)).sum(1)
+        rates = rates.reshape(len(self._phases), *words.shape, len(self.subbands), -1).sum(4)
+        return self._best(rates, words)
+
+    def layers(self, reports: Reports) -> np.ndarray:
+        i1, i2 = np.split(reports.fields, [len(self._grid)], axis=1)
+        return self._layers(np.ravel_multi_index(tuple(i1.T), self._grid, mode="wrap"), i2)
+
+    def _gains(self, targets: np.ndarray) -> np.ndarray:
+        """sum |sum(target * w)|^2 over the layers, times 2: (i2, sample, word, subband)."""
         by_subband = (len(targets), self.rank, len(self.subbands), -1, targets.shape[-1])
         targets = targets.reshape(by_subband)  # wideband reporting pools finer subbands
         power, cross = 0, 0
         for layer, sign in enumerate(_SIGNS[self.rank]):
             halves = self.panel.project(targets[:, layer], self._words[:, layer])
             # |a + phase * b|^2 = |a|^2 + |b|^2 + 2 Re(phase * conj(a) * b)
-            power += (np.abs(halves) ** 2).sum((1, 2, 3))
+            power += (np.abs(halves) ** 2).sum((2, 3))
             cross += sign * (halves[..., 0, :].conj() * halves[..., 1, :]).sum(2)
-        bonus = 2 * (self._phases[:, 0, None, None, None] * cross).real  # (i2, sample, t, word)
-        word = (power + bonus.max(0).sum(1)).argmax(1)
-        i2 = np.take_along_axis(bonus, word[None, :, None, None], 3)[..., 0].argmax(0)
-        fields = np.column_stack([*np.unravel_index(word, self._grid), i2])
+        return (power + 2 * (self._phases[:, 0, None, None, None] * cross).real).swapaxes(2, 3)
+
+    def _best(self, merits: np.ndarray, words: np.ndarray) -> Reports:
+        """merits: (i2, sample, candidate, subband). words: (sample, candidate)."""
+        best = np.arange(len(words)), merits.max(0).sum(2).argmax(1)
+        i2 = merits[:, best[0], best[1]].argmax(0)
+        fields = np.column_stack([*np.unravel_index(words[best], self._grid), i2])
         return Reports(fields, self._widths, self.rank)
 
-    def layers(self, reports: Reports) -> np.ndarray:
-        i1, i2 = np.split(reports.fields, [len(self._grid)], axis=1)
-        beams = self._words[np.ravel_multi_index(tuple(i1.T), self._grid, mode="wrap")]
+    def _layers(self, words: np.ndarray, i2: np.ndarray) -> np.ndarray:
         phases = self._phases[i2].swapaxes(1, 2)
         weights = np.stack([np.ones_like(phases), phases], axis=-1)[..., None]
-        return self.panel.precoders(weights * beams[:, :, None, None])
+        return self.panel.precoders(weights * self._words[words][:, :, None, None])
 
 
 def _words(panel: Panel, rank: int) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cbedge.cli.channel_options import open_files, reading_options
-from cbedge.cli.figures import json_option, show
+from cbedge.cli.figures import json_option, plot_format_option, show
 
 
 @click.command("paper", epilog="Example: cbedge bench paper --quick -o paper")
@@ -16,6 +16,7 @@ from cbedge.cli.figures import json_option, show
 @click.option(
     "-o", "--output", type=Path, default="paper", metavar="FOLDER", help="Where the figures go."
 )
+@plot_format_option
 @click.option("--quick", is_flag=True, help="Fewer samples, sizes and epochs, for a laptop.")
 @click.option(
     "--csinet-bits",
@@ -34,6 +35,7 @@ from cbedge.cli.figures import json_option, show
 def command(
     channels: tuple[Path, ...],
     output: Path,
+    plot_formats: tuple[str, ...],
     quick: bool,
     csinet_bits: tuple[int, ...],
     csinet_epochs: int | None,
@@ -47,7 +49,7 @@ def command(
     It designs on the TRAIN file and scores on TEST. With no files it uses cost2100-indoor.
     """
     from cbedge.benchmarks.accuracy.paper import FIGURES, FULL, QUICK, reproduce_paper
-    from cbedge.benchmarks.accuracy.plots import prepare_plots
+    from cbedge.benchmarks.accuracy.plots import PlotFolder
     from cbedge.codebooks.scenarios import generate
     from cbedge.runtime.errors import require_extra
 
@@ -60,7 +62,8 @@ def command(
         csinet_epochs=effort.csinet_epochs if csinet_epochs is None else csinet_epochs,
     )
     require_extra("train", "bench paper", "torch")
-    prepare_plots(output, FIGURES, *channels)
+    folder = PlotFolder(output, plot_formats)
+    folder.prepare(FIGURES, *channels)
 
     with TemporaryDirectory(prefix="cbedge-") as scratch:
         train, test = channels or (Path(scratch, "train.npy"), Path(scratch, "test.npy"))
@@ -70,5 +73,5 @@ def command(
         training = open_files([train], reading)
         held_out = open_files([test], reading, training.frame_shape)
         result = reproduce_paper(training, held_out, effort, seed, allow_training_channels)
-    result.plot(output)
+    result.plot(folder)
     show(result.figures(), result.text(), as_json)

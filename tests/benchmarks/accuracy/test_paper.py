@@ -39,7 +39,9 @@ def test_one_command_makes_every_figure(cbedge):
     assert rates["clustering alone", 5] == pytest.approx(nearest, abs=0.15)
     assert {("cnn, random seeding", 5), ("CsiNet", 24), ("gain", 5)} < rates.keys()
     assert result["training_samples"] == 300
-    assert sorted(path.name for path in Path("paper").iterdir()) == list(paper.FIGURES)
+    assert sorted(path.name for path in Path("paper").iterdir()) == [
+        f"{name}.png" for name in paper.FIGURES
+    ]
 
 
 def test_table_1_sets_the_codebook_beside_csinet(cbedge):

@@ -89,6 +89,10 @@ def test_training_channels_are_refused_unless_allowed(cbedge):
         (["--estimation-snr", "-inf"], "within 100 dB"),
         (["--csinet-bits", 96], "Add --train"),
         (["--plots", "test.npy"], "test.npy"),
+        (["--rank", 2], "With 1 UE antenna"),
+        (["--pair-snr", 0], "Use --snr"),
+        (["--bits", 3], "site.cbk"),
+        (["--plot-format", "pdf"], "Add --plots"),
         (["other.cbk"], "32 subcarriers"),
     ],
 )
@@ -103,6 +107,24 @@ def test_several_channel_files_are_one_set(cbedge):
     joined = scores(cbedge("bench", "rate", "first.npy", "second.npy", "site.cbk", "--json"))
     assert joined == scores(cbedge(*BENCH, "--json"))
     assert "channel file first" in cbedge("bench", "rate", "site.cbk", fails=True).stderr
+
+
+def test_the_rivals_run_alone_and_a_codebook_needs_no_suffix(cbedge, codebook):
+    np.savez("more.npz", h=TEST)
+    alone = cbedge("bench", "rate", "test.npy", "more.npz", "--json")
+    assert json.loads(alone.stdout)["samples"] == 80
+    assert next(iter(scores(alone))) == "wideband DFT"
+    codebook.save("site.bin")
+    assert "gain (site.bin)" in scores(cbedge("bench", "rate", "test.npy", "site.bin", "--json"))
+    assert "Give a codebook" in cbedge(*BENCH[:3], "--bits", 20, fails=True).stderr
+
+
+def test_the_array_is_given_or_stored_or_found(cbedge):
+    design(TRAIN, bits=2, array="2v,4h").save("panel.cbk")
+    assert "Array: 8h, found from the channels" in cbedge(*BENCH[:3]).stdout
+    assert "Array: 2v,4h, as in the codebook" in cbedge(*BENCH[:3], "panel.cbk").stdout
+    assert "different arrays" in cbedge(*BENCH, "panel.cbk", fails=True).stderr
+    assert "Array: 2p,4h, as given" in cbedge(*BENCH, "panel.cbk", "--array", "2p,4h").stdout
 
 
 def test_all_blank_is_refused(cbedge):

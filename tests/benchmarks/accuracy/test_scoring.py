@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cbedge.benchmarks.accuracy.impairments import estimate, with_errors
 from cbedge.benchmarks.accuracy.multiuser import draw_users, sum_rate
-from cbedge.benchmarks.accuracy.scoring import Conditions, estimate, score, with_errors
+from cbedge.benchmarks.accuracy.scoring import Conditions, score
 from cbedge.benchmarks.accuracy.tally import Tally
 from cbedge.benchmarks.rivals import WidebandDft
 from cbedge.runtime import CbedgeError, rate

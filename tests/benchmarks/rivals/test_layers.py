@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cbedge.benchmarks.accuracy.scoring import with_errors
+from cbedge.benchmarks.accuracy.impairments import with_errors
 from cbedge.benchmarks.rivals import (
     EnhancedTypeTwo,
     Geometry,
@@ -14,7 +14,7 @@ from cbedge.benchmarks.rivals import (
 from cbedge.benchmarks.rivals.panel import UndefinedRivalError, standard_panel
 from cbedge.runtime import CbedgeError
 from cbedge.runtime.frames import with_rx
-from cbedge.runtime.metrics import layer_sgcs
+from cbedge.runtime.metrics import layer_sgcs, mmse_rate
 from cbedge.runtime.report import Reports
 from tests.synthetic import multipath, noise
 
@@ -135,6 +135,21 @@ def test_type1_finds_the_best_layers(n1, n2, rank):
     np.testing.assert_allclose(found, every.sum((2, 3)).max(1), rtol=1e-4)
 
 
+@pytest.mark.parametrize("rank", [2, 4])
+@pytest.mark.parametrize("size", [8, 2])
+def test_type1_gets_more_rate_by_searching_for_it(size, rank):
+    h, subbands = noise((30, 4, 4, 16)).repeat(2, axis=2), Subbands.of(8, 2)
+    rival = TypeOne(panel(4, 2), Subbands.of(8, size), rank)
+    by_sgcs, by_rate = (
+        mmse_rate(h, rival.decode(sent), 5).mean()
+        for sent in (
+            rival.search(subbands.targets(h, rank)),
+            rival.search_by_rate(subbands.strongest_modes(h)),
+        )
+    )
+    assert by_rate > by_sgcs + 0.1
+
+
 @pytest.mark.parametrize("rank", [1, 2, 3, 4])
 @pytest.mark.parametrize(("n1", "n2", "size"), [(2, 1, 2), (4, 1, 5), (4, 3, 3)])
 def test_any_frame_and_any_bits_give_orthonormal_layers(n1, n2, size, rank):
@@ -154,6 +169,7 @@ def test_any_frame_and_any_bits_give_orthonormal_layers(n1, n2, size, rank):
 
 def test_precoders_in_one_call():
     h = several_antennas(35, 2, 8, 16)
+    h[3] = 0
     w = etype2_precoders(h.astype(complex), 4, 2, "16h", subband_size=2)
     assert (w.shape, w.dtype) == (h.shape, np.complex64)
     assert (w[:, :, 0] == w[:, :, 1]).all()

@@ -4,7 +4,8 @@ import math
 import numpy as np
 import pytest
 
-from cbedge.benchmarks.accuracy.scoring import score, with_errors
+from cbedge.benchmarks.accuracy.impairments import with_errors
+from cbedge.benchmarks.accuracy.scoring import score
 from cbedge.benchmarks.rivals import (
     EnhancedTypeTwo,
     Geometry,
