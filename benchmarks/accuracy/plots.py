@@ -90,6 +90,7 @@ def draw_sgcs(axes: "Axes", scores: Sequence[Score | RankScore]) -> None:
     low, high = axes.get_xlim()
     ticks = [tick for power in range(7) for tick in (10**power, 3 * 10**power)]
     axes.set_xticks([tick for tick in ticks if low <= tick <= high] or [round(high)])
+    axes.margins(y=0.09)  # room for the numbers
     axes.set_ylim(top=min(1.005, axes.get_ylim()[1]))
 
 
