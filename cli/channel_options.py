@@ -32,6 +32,13 @@ _OPTIONS = [
     ),
 ]
 
+subcarriers_option = click.option(
+    "--subcarriers",
+    type=int,
+    show_default="the codebook's",
+    help="Cover the codebook's band with this many subcarriers.",
+)
+
 
 def reading_options(command: Command) -> Command:
     """Add the options. The command takes them as `**reading` and passes that to `open_files`."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from cbedge.cli.channel_options import subcarriers_option
 from cbedge.cli.figures import json_option, show
 
 
@@ -21,6 +22,7 @@ from cbedge.cli.figures import json_option, show
     default=0.05,
     help="Seconds between updates of the --latest file.",
 )
+@subcarriers_option
 @json_option
 def command(
     codebook: Path,
@@ -29,6 +31,7 @@ def command(
     output: Path | None,
     latest: Path | None,
     interval: float,
+    subcarriers: int | None,
     as_json: bool,
 ) -> None:
     """Receive live reports from 'cbedge run --send' until Ctrl-C or SIGTERM: the BS side."""
@@ -42,6 +45,7 @@ def command(
     if latest:
         check_output(latest, codebook, output or codebook)
     with stop_on_signals() as stop:
-        counts = serve(Codebook.load(codebook), port, host, output, latest, interval, stop)
+        loaded = Codebook.load(codebook)
+        counts = serve(loaded, port, host, output, latest, interval, stop, subcarriers)
     text = ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items())
     show(counts, f"{text}.", as_json)

@@ -166,7 +166,8 @@ def _no_fit(subcarriers: int | None, antennas: int | None) -> str:
     if subcarriers:
         return (
             f"does not fit the codebook, which is for {subcarriers} subcarriers and {antennas} "
-            "antennas. Use a codebook designed for this shape, or name the axes with --axes."
+            "antennas. Use a codebook designed for this shape, or name the axes with --axes. "
+            "For the same band on another grid, give run --subcarriers."
         )
     if antennas:
         return f"has no reading with {antennas} antennas. Check --antennas, or give --axes."

@@ -14,6 +14,7 @@ Names = tuple[str, ...]
 SAMPLE_NAMES = ("sample", "symbol")
 BAND_NAMES = ("subcarrier", "delay")
 ARRAY_NAMES = ("antenna", "angle")
+FRAME_NAMES = ("rx", "subcarrier", "antenna")
 AXIS_NAMES = (*SAMPLE_NAMES, "rx", *BAND_NAMES, *ARRAY_NAMES, "reim")
 
 TOOL_AXES = {
@@ -91,13 +92,6 @@ class Layout:
         """The --axes value that selects these axes."""
         return CSINET if self.csinet else ",".join(self.axes)
 
-    def swapped(self) -> "Layout | None":
-        """The reading with subcarriers and antennas exchanged, if each has one axis."""
-        if self.axes.count("subcarrier") != 1 or self.axes.count("antenna") != 1:
-            return None
-        other = {"subcarrier": "antenna", "antenna": "subcarrier"}
-        return replace(self, axes=tuple(other.get(name, name) for name in self.axes))
-
     def positions(self, *names: str) -> list[int]:
         return [axis for axis, name in enumerate(self.axes) if name in names]
 
@@ -125,12 +119,14 @@ class Layout:
         rx = self.length(shape, "rx")
         return (rx,) if rx > 1 else ()
 
-    def stored_shape(self, frame_shape: tuple[int, int]) -> Shape:
+    def stored_shape(self, frame_shape: tuple[int, int], rx: int = 1) -> Shape:
         """The shape in which one complex frame arrives, as on a live input."""
-        names = sorted(name for name in self.axes if name not in (*SAMPLE_NAMES, "rx"))
-        if names != ["antenna", "subcarrier"]:
-            raise CbedgeError("For single frames, --axes is subcarrier,antenna or the reverse.")
-        lengths = dict(zip(("subcarrier", "antenna"), frame_shape, strict=True))
+        names = sorted(name for name in self.axes if name not in SAMPLE_NAMES)
+        if names not in (["antenna", "subcarrier"], ["antenna", "rx", "subcarrier"]):
+            raise CbedgeError(
+                "For single frames, --axes is subcarrier, antenna and perhaps rx, once each."
+            )
+        lengths = dict(zip(FRAME_NAMES, (rx, *frame_shape), strict=True))
         return tuple(lengths.get(name, 1) for name in self.axes)
 
     def frames(self, stored: np.ndarray, sample_axes: Sequence[int] | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Files of indices, and files of the precoders that they decode to."""
+"""Files of reports, and files of the precoders that they decode to."""
 
 from cbedge.runtime.feedback.loader import Feedback, read_feedback
 from cbedge.runtime.feedback.precoders import write_precoders

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.feedback.columns import DETAILS, NO_CQI
 from cbedge.runtime.packing import index_text, to_ints
 from cbedge.runtime.support.files import PathLike, write_whole
 
@@ -32,8 +33,8 @@ def write_csv(
             file.write("".join(f"{line}\n" for line in lines).encode())
 
 
-def read_csv(path: Path) -> tuple[list[int], list[bool], set[str]]:
-    """Each row's index and validity, and the fingerprints that the rows name."""
+def read_csv(path: Path) -> tuple[dict[str, list[int]], set[str]]:
+    """The columns that make up reports, and the fingerprints that the rows name."""
     text = path.read_text("utf-8-sig")
     header = re.search(r"(?im)^.*\bindex\b.*\bfingerprint\b|^.*\bfingerprint\b.*\bindex\b", text)
     separator = header and re.search(r"[,;\t|]", header[0])
@@ -42,23 +43,29 @@ def read_csv(path: Path) -> tuple[list[int], list[bool], set[str]]:
     rows = csv.reader(
         io.StringIO(text[header.start() :]), delimiter=separator[0], skipinitialspace=True
     )
-    names = [name.strip().lower() for name in next(rows)]
+    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in next(rows)]
     lines_above = text.count("\n", 0, header.start())
-    indices, valid, fingerprints = [], [], set()
+    details = [name for name in DETAILS if name in names]
+    columns: dict[str, list[int]] = {name: [] for name in ("index", "valid", *details)}
+    fingerprints = set()
     for row in rows:
         if not "".join(row).strip():
             continue
         cells = dict(zip(names, (cell.strip().lower() for cell in row), strict=False))
         try:
-            indices.append(_whole_number(cells["index"]))
-            valid.append(_TRUTH[cells["valid"].removesuffix(".0")])
+            columns["index"].append(_whole_number(cells["index"]))
+            columns["valid"].append(_TRUTH[cells["valid"].removesuffix(".0")])
+            for name in details:
+                no_cqi = name == "cqi" and not cells[name]
+                columns[name].append(NO_CQI if no_cqi else _whole_number(cells[name]))
             fingerprints.add(f"{int(cells['fingerprint'], 16):0{FINGERPRINT_DIGITS}x}")
         except (KeyError, ValueError):
             raise CbedgeError(
                 f"Line {lines_above + rows.line_num} of {path} is {separator[0].join(row)[:80]!r}. "
-                "It needs an index with all its digits, 0 or 1 for valid, and a fingerprint."
+                "It needs an index with all its digits, 0 or 1 for valid, "
+                f"{''.join(f'a whole {name}, ' for name in details)}and a fingerprint."
             ) from None
-    return indices, valid, fingerprints
+    return columns, fingerprints
 
 
 def _whole_number(text: str) -> int:

@@ -1,39 +1,52 @@
 """Reads feedback files, and refuses one that another codebook made."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from cbedge.runtime.bs import BS
 from cbedge.runtime.channels.containers import list_variables
-from cbedge.runtime.codebook import Codebook, as_codebook
+from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.feedback.columns import DETAILS, NO_CQI, is_bare
 from cbedge.runtime.feedback.csv_format import FINGERPRINT_DIGITS, read_csv
-from cbedge.runtime.packing import MAX_INTEGER_BITS, checked_indices, to_rows
+from cbedge.runtime.packing import MAX_INTEGER_BITS, checked_index, to_rows
+from cbedge.runtime.report import Report
 from cbedge.runtime.support.arrays import DAMAGE, parse_npy, read_members
 from cbedge.runtime.support.files import PathLike
 
 MAX_FEEDBACK_BYTES = 2 << 30
+_COLUMNS = ("index", "valid", *DETAILS)
+
+Columns = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Feedback:
-    """One row per frame, in order. `index` is as `UE.encode_batch` gives it, and 0 if not valid."""
+    """One row per frame, in order.
+
+    index: held as `UE.encode_batch` holds it, and 0 where the row is not valid.
+    reports: None there. Decode these: an index alone stands for rank 1 at full length.
+    """
 
     index: np.ndarray
     valid: np.ndarray
+    reports: list[Report | None]
 
 
 def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
     """Read the .npz, .mat or .csv that `run` or `serve` wrote with this codebook."""
-    path, codebook = Path(path), as_codebook(codebook)
+    path, bs = Path(path), BS(codebook)
     path.open("rb").close()  # a missing file is not a damaged one
     try:
-        indices, valid, fingerprints = _READERS.get(path.suffix.lower(), _read_npz)(path)
-        valid = np.asarray(valid, bool).reshape(len(indices))
+        columns, fingerprints = _READERS.get(path.suffix.lower(), _read_npz)(path)
+        count = len(columns["index"])
+        valid = np.asarray(columns["valid"], bool).reshape(count)
+        details = _details(columns, valid, bs.bits)
     except CbedgeError:
         raise
     except (*DAMAGE, csv.Error) as error:
@@ -43,38 +56,65 @@ def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
             "Give the file that 'cbedge run -o' wrote."
         ) from error
 
-    ours = codebook.fingerprint[:FINGERPRINT_DIGITS]
+    ours = bs.codebook.fingerprint[:FINGERPRINT_DIGITS]
     if others := {each[:FINGERPRINT_DIGITS] for each in fingerprints} - {ours}:
         raise CbedgeError(
             f"{path} was made with another codebook ({min(others)!r}, and this one is {ours!r}). "
             "Decode it with the codebook that encoded it."
         )
-    usable = (index if good else 0 for index, good in zip(indices, valid, strict=True))
-    return Feedback(to_rows(checked_indices(usable, codebook.bits), codebook.bits), valid)
+    reports: list[Report | None] = [None] * count
+    for row, (rank, cqi, bits) in zip(np.flatnonzero(valid).tolist(), details, strict=True):
+        try:
+            index = checked_index(columns["index"][row], bs.bits)
+            reports[row] = report = Report(index, bits, rank, None if cqi == NO_CQI else cqi)
+            if not is_bare(report, bs.bits):
+                bs.check(report)
+        except CbedgeError as error:
+            raise CbedgeError(f"Sample {row} of {path}: {error}") from None
+    indices = (report.index if report else 0 for report in reports)
+    return Feedback(to_rows(indices, bs.bits), valid, reports)
 
 
-def _read_npz(path: Path) -> tuple[np.ndarray, np.ndarray, set[str]]:
+def _details(columns: Columns, valid: np.ndarray, bits: int) -> Iterator[tuple[int, ...]]:
+    """The DETAILS of each valid row. Rank and size come together, since each decides the layers."""
+    defaults = {"cqi": NO_CQI}
+    if not columns.keys() & {"rank", "report_bits"}:
+        defaults |= {"rank": 1, "report_bits": bits}
+    known = {name: np.full(len(valid), value) for name, value in defaults.items()} | columns
+    stored = (np.asarray(known[name]).reshape(len(valid))[valid] for name in DETAILS)
+    return zip(*[_integers(each).tolist() for each in stored], strict=True)
+
+
+def _integers(values: np.ndarray) -> np.ndarray:
+    """MATLAB makes doubles of what it touches."""
+    if values.dtype.kind == "f" and (np.abs(values) < 2.0**63).all() and not (values % 1).any():
+        return values.astype(np.int64)
+    if values.dtype.kind not in "iu":
+        raise ValueError("it has a value that should be a whole number, and is not")
+    return values
+
+
+def _read_npz(path: Path) -> tuple[Columns, set[str]]:
     with path.open("rb") as file:
         members = read_members(file, MAX_FEEDBACK_BYTES)
-    index, valid, fingerprint = (
-        parse_npy(members[f"{name}.npy"]) for name in ("index", "valid", "fingerprint")
-    )
-    return index, valid, {str(fingerprint)}
+    present = (name for name in _COLUMNS if f"{name}.npy" in members)
+    columns = {name: parse_npy(members[f"{name}.npy"]) for name in present}
+    return columns, {str(parse_npy(members["fingerprint.npy"]))}
 
 
-def _read_mat(path: Path) -> tuple[np.ndarray, np.ndarray, set[str]]:
-    openers = {each.name: each.open for each in list_variables(path) if each.open}
-    stored = (openers[name]() for name in ("index", "valid", "bits", "fingerprint"))
-    index, valid, bits, fingerprint = (
-        array.read(tuple(slice(0, size) for size in array.shape)) for array in stored
-    )
-    if bits.item() <= MAX_INTEGER_BITS:
-        whole = (index == np.floor(index)).all()  # MATLAB makes doubles of what it touches
-        index = index.reshape(-1).astype(np.int64 if whole else float)
-    return index, valid, {fingerprint.astype(np.uint8).tobytes().hex()}
+def _read_mat(path: Path) -> tuple[Columns, set[str]]:
+    wanted = (*_COLUMNS, "bits", "fingerprint")
+    stored = {v.name: v.open() for v in list_variables(path) if v.open and v.name in wanted}
+    columns = {
+        name: array.read(tuple(slice(0, size) for size in array.shape))
+        for name, array in stored.items()
+    }
+    if columns["bits"].item() <= MAX_INTEGER_BITS:
+        columns["index"] = _integers(columns["index"].reshape(-1))
+    return columns, {columns["fingerprint"].astype(np.uint8).tobytes().hex()}
 
 
-_READERS: dict[str, Callable[[Path], tuple[Any, Any, set[str]]]] = {
+_READERS: dict[str, Callable[[Path], tuple[Columns, set[str]]]] = {
     ".mat": _read_mat,
     ".csv": read_csv,
 }

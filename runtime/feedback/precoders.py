@@ -3,7 +3,7 @@
 import math
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.channels.stored import Raw
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.feedback.columns import detail_columns, is_bare
 from cbedge.runtime.feedback.containers import checked_suffix, write_mat, write_npz
 from cbedge.runtime.feedback.loader import Feedback
+from cbedge.runtime.report import Report
 from cbedge.runtime.support.arrays import write_npy
 from cbedge.runtime.support.files import PathLike, check_space, write_whole
 from cbedge.runtime.support.progress import track
@@ -21,14 +23,32 @@ SUFFIXES = (".npy", ".npz", ".mat")
 MAX_MAT_BYTES = (1 << 31) - 1024
 
 
-def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
-    """Write complex64 (sample, subcarrier, antenna), with zeros for rows that are not valid.
+def precoders_shape(bs: BS, samples: int) -> tuple[int, ...]:
+    """(sample, layer, subcarrier, antenna), but with no layer axis for a rank-1 codebook."""
+    return (samples, *[bs.rank] * (bs.rank > 1), *bs.frame_shape)
 
-    A .npz or .mat file holds that as `precoders`, with `valid` and `fingerprint`.
+
+def decode(bs: BS, reports: Sequence[Report | None]) -> np.ndarray:
+    """complex64 of `precoders_shape`, with zeros for unused layers and for None."""
+    sent = list(filter(None, reports))
+    by_index = bs.rank == 1 and all(is_bare(report, bs.bits) for report in sent)  # is quicker
+    decoded = bs.precoder_batch([report.index for report in sent] if by_index else sent)
+    decoded = decoded.reshape(precoders_shape(bs, len(sent)))
+    if len(sent) == len(reports):
+        return decoded
+    precoders = np.zeros(precoders_shape(bs, len(reports)), np.complex64)
+    precoders[[report is not None for report in reports]] = decoded
+    return precoders
+
+
+def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
+    """Write what `decode` gives.
+
+    A .npz or .mat file holds that as `precoders`, with `valid`, `rank`, `cqi` and `fingerprint`.
     """
     suffix = checked_suffix(path, SUFFIXES)
-    shape = (len(feedback.valid), *bs.frame_shape)
-    size = shape[0] * bs.frame_shape.nbytes
+    shape = precoders_shape(bs, len(feedback.valid))
+    size = shape[0] * bs.rank * bs.frame_shape.nbytes
     if suffix == ".mat" and size > MAX_MAT_BYTES:
         raise CbedgeError(
             f"The precoders take {size / 1e9:.1f} GB, and a .mat variable holds 2 GB. Write .npy, "
@@ -37,23 +57,26 @@ def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
     check_space(path, size)
     with write_whole(path) as file:
         if suffix == ".npy":
-            write_npy(file, shape, np.complex64, _decode(bs, feedback, 2 << 20))
+            write_npy(file, shape, np.complex64, _in_chunks(bs, feedback, 2 << 20))
         elif suffix == ".npz":
             with zipfile.ZipFile(file, "w") as archive:
-                write_npz(archive, {"valid": feedback.valid}, bs.codebook.fingerprint)
+                write_npz(archive, _beside(feedback), bs.codebook.fingerprint)
                 with archive.open("precoders.npy", "w", force_zip64=True) as member:
-                    write_npy(member, shape, np.complex64, _decode(bs, feedback, 2 << 20))
+                    write_npy(member, shape, np.complex64, _in_chunks(bs, feedback, 2 << 20))
         else:
-            write_mat(file, {"valid": feedback.valid}, bs.codebook.fingerprint)
-            _append_to_mat(file, shape, _decode(bs, feedback, 64 << 20))
+            write_mat(file, _beside(feedback), bs.codebook.fingerprint)
+            _append_to_mat(file, shape, _in_chunks(bs, feedback, 64 << 20))
 
 
-def _decode(bs: BS, feedback: Feedback, chunk_bytes: int) -> Iterator[np.ndarray]:
-    step = bs.frame_shape.frames_in(chunk_bytes)
+def _beside(feedback: Feedback) -> dict[str, np.ndarray]:
+    columns = detail_columns(feedback.reports)
+    return {"valid": feedback.valid, "rank": columns["rank"], "cqi": columns["cqi"]}
+
+
+def _in_chunks(bs: BS, feedback: Feedback, chunk_bytes: int) -> Iterator[np.ndarray]:
+    step = bs.frame_shape.frames_in(chunk_bytes, bs.rank)
     for start in track(range(0, len(feedback.valid), step), "Decoding"):
-        precoders = bs.precoder_batch(feedback.index[start : start + step])
-        precoders[~feedback.valid[start : start + step]] = 0
-        yield precoders
+        yield decode(bs, feedback.reports[start : start + step])
 
 
 def _append_to_mat(file: IO[bytes], shape: tuple[int, ...], chunks: Iterator[np.ndarray]) -> None:
@@ -65,9 +88,9 @@ def _append_to_mat(file: IO[bytes], shape: tuple[int, ...], chunks: Iterator[np.
     int8, int32, uint32, single, matrix, complex_single = 1, 5, 6, 7, 14, 0x807
     part_bytes = 4 * math.prod(shape)
     padded_bytes = part_bytes + -part_bytes % 8
-    heading = struct.pack(
-        "=4I 2I3i4x 2I9s7x", uint32, 8, complex_single, 0, int32, 12, *shape, int8, 9, b"precoders"
-    )
+    heading = struct.pack("=4I", uint32, 8, complex_single, 0)
+    heading += struct.pack(f"=2I{len(shape)}i{len(shape) % 2 * 4}x", int32, 4 * len(shape), *shape)
+    heading += struct.pack("=2I9s7x", int8, 9, b"precoders")
     file.write(struct.pack("=2I", matrix, len(heading) + 2 * (8 + padded_bytes)) + heading)
     parts = []
     for _ in ("real", "imaginary"):
@@ -76,7 +99,7 @@ def _append_to_mat(file: IO[bytes], shape: tuple[int, ...], chunks: Iterator[np.
         file.truncate(file.seek(padded_bytes, 1))
     start = 0
     for chunk in chunks:
-        box = (slice(0, shape[2]), slice(0, shape[1]), slice(start, start + len(chunk)))
+        box = (*(slice(0, size) for size in shape[:0:-1]), slice(start, start + len(chunk)))
         parts[0].write(box, chunk.real.T)
         parts[1].write(box, chunk.imag.T)
         start += len(chunk)

@@ -11,6 +11,7 @@ import numpy as np
 
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import MisreadError
+from cbedge.runtime.feedback.columns import DETAIL_TYPE, DETAILS, NO_CQI, details
 from cbedge.runtime.feedback.containers import checked_suffix, save_tables
 from cbedge.runtime.feedback.csv_format import write_csv
 from cbedge.runtime.packing import MAX_INTEGER_BITS, payload_bytes
@@ -22,7 +23,9 @@ SUFFIXES = (".npz", ".mat", ".csv")
 
 
 class Recorder:
-    """Collects `index` and `valid` rows, with any `more_columns` (name to dtype).
+    """Collects a row for each report, with any `more_columns` (name to dtype).
+
+    Rank, CQI and size are left out of a file in which every report is bare.
 
     The file appears when the `with` block ends without an exception. `live` rows cannot be had
     again, so they are written after one too, unless it says that they were misread.
@@ -39,7 +42,8 @@ class Recorder:
         check_output(path)
         self._path, self._codebook, self._live = path, codebook, live
         self._width = payload_bytes(codebook.bits) if codebook.bits > MAX_INTEGER_BITS else 0
-        more = {name: np.dtype(kind) for name, kind in (more_columns or {}).items()}
+        kinds = {**dict.fromkeys(DETAILS, DETAIL_TYPE), **(more_columns or {})}
+        more = {name: np.dtype(kind) for name, kind in kinds.items()}
         index = ("index", np.uint8, self._width) if self._width else ("index", np.int64)
         self._row = np.dtype([index, ("valid", bool), *more.items()])
         codes = [f"{self._width}s" if self._width else "q", "?", *(d.char for d in more.values())]
@@ -51,7 +55,7 @@ class Recorder:
         """One row. None marks a frame that has no report."""
         index = report.index if report else 0
         value = index.to_bytes(self._width, "big") if self._width else index
-        self._spool.write(self._pack(value, report is not None, *more))
+        self._spool.write(self._pack(value, report is not None, *details(report), *more))
 
     def __enter__(self) -> "Recorder":
         return self
@@ -74,6 +78,9 @@ class Recorder:
         )
         columns = {name: rows[name] for name in self._row.names or ()}
         bits, fingerprint = self._codebook.bits, self._codebook.fingerprint
+        full_first_layer = (rows["rank"] == 1) & (rows["report_bits"] == bits)
+        if (full_first_layer == rows["valid"]).all() and (rows["cqi"] == NO_CQI).all():
+            columns = {name: each for name, each in columns.items() if name not in DETAILS}
         if self._csv:
             write_csv(self._path, columns, bits, fingerprint)
         else:

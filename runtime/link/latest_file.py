@@ -4,7 +4,9 @@ import time
 
 import numpy as np
 
+from cbedge.runtime.feedback.columns import detail_columns
 from cbedge.runtime.feedback.containers import save_tables
+from cbedge.runtime.feedback.precoders import decode
 from cbedge.runtime.link.receiver import Receiver
 from cbedge.runtime.packing import to_rows
 from cbedge.runtime.support.files import PathLike
@@ -15,15 +17,15 @@ MAX_LATEST_BYTES = 128 << 20
 def write_latest(path: PathLike, receiver: Receiver) -> None:
     """Replace the file atomically. Past its size limit, it holds the UEs that were heard last."""
     bs = receiver.bs
-    most = bs.frame_shape.frames_in(MAX_LATEST_BYTES)
-    reports = list(filter(None, map(receiver.latest, sorted(receiver.ue_ids[-most:]))))
-    now = time.time()
-    indices = to_rows((report.index for report in reports), bs.bits)
+    most = bs.frame_shape.frames_in(MAX_LATEST_BYTES, bs.rank)
+    heard = list(filter(None, map(receiver.latest, sorted(receiver.ue_ids[-most:]))))
+    reports, now = [latest.report for latest in heard], time.time()
     tables = {
-        "ue": np.array([report.ue_id for report in reports], np.uint32),
-        "sequence": np.array([report.sequence for report in reports], np.uint32),
-        "arrival_time": np.array([now - report.age for report in reports]),
-        "index": indices,
-        "precoders": bs.precoder_batch(indices),
+        "ue": np.array([latest.ue_id for latest in heard], np.uint32),
+        "sequence": np.array([latest.sequence for latest in heard], np.uint32),
+        "arrival_time": np.array([now - latest.age for latest in heard]),
+        "index": to_rows((report.index for report in reports), bs.bits),
+        **detail_columns(reports),
+        "precoders": decode(bs, reports),
     }
     save_tables(path, tables, bs.codebook.fingerprint)

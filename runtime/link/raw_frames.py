@@ -5,37 +5,45 @@ import os
 import select
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from cbedge.runtime.channels import Layout
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.limits import MAX_RX, check_range
 from cbedge.runtime.link.stopping import Stop
 
 PLAIN = Layout(("subcarrier", "antenna"))
+PLAIN_WITH_RX = Layout(("rx", *PLAIN.axes))
 _POLL_SECONDS = 0.05
 _DRAIN_SECONDS = 0.5
 _FILE_SIGNATURES = (b"\x93NUMPY", b"MATLAB", b"\x89HDF\r\n", b"PK\x03\x04\x14\0", b"PK\x03\x04-\0")
 
 
 class RawFrames:
-    """Yields (subcarrier, antenna) frames, each valid until the next, until the end or a stop.
+    """Yields ([rx,] subcarrier, antenna) frames, each valid until the next, to the end or a stop.
 
     After a stop it still yields the frames that are already in the pipe.
+    rx: the UE's antennas. They come outermost, unless `layout` places them.
     """
 
     def __init__(
-        self, descriptor: int, frame_shape: tuple[int, int], layout: Layout, stop: Stop
+        self, descriptor: int, frame_shape: tuple[int, int], layout: Layout, stop: Stop, rx: int = 1
     ) -> None:
-        self._descriptor, self.layout, self._stop = descriptor, layout, stop
-        self._stored = np.empty(layout.stored_shape(frame_shape), "<c8")
+        check_range("--rx", rx, MAX_RX)
+        if rx > 1 and "rx" not in layout.axes:
+            layout = replace(layout, axes=("rx", *layout.axes))
+        self._descriptor, self.layout, self._stop, self.rx = descriptor, layout, stop, rx
+        self.stored_shape = layout.stored_shape(frame_shape, rx)
+        self._stored = np.empty(self.stored_shape, "<c8")
         self._stop_by = math.inf
         self.frame_bytes = self._stored.nbytes
         self.cut_bytes = 0  # of a last frame that the stream ended in the middle of
 
     def __iter__(self) -> Iterator[np.ndarray]:
         buffer = self._stored.reshape(-1).view(np.uint8).data
-        plain, first = self.layout == PLAIN, True
+        plain, first = self.layout == (PLAIN if self.rx == 1 else PLAIN_WITH_RX), True
         while True:
             filled = self._fill(buffer)
             if first and bytes(buffer[: min(filled, 6)]) in _FILE_SIGNATURES:

@@ -44,14 +44,26 @@ class Latest:
         return self.report.index
 
     @property
+    def rank(self) -> int:
+        return self.report.rank
+
+    @property
+    def cqi(self) -> int | None:
+        return self.report.cqi
+
+    @property
     def age(self) -> float:
         """Seconds from its arrival to now."""
         return time.monotonic() - self.arrival
 
     @cached_property
     def precoder(self) -> np.ndarray:
-        """complex64 (subcarrier, antenna), with unit-norm rows."""
-        return self._bs.precoder(self.index)
+        """complex64 (layer, subcarrier, antenna), or (subcarrier, antenna) for a rank-1 codebook.
+
+        It has `rank` orthonormal layers.
+        """
+        layers = self._bs.precoder(self.report)
+        return layers if self._bs.rank > 1 else layers[0]
 
 
 class Receiver(Closing):
@@ -59,6 +71,7 @@ class Receiver(Closing):
 
     port: 0 takes a free one, which `address` then gives.
     on_report: called in that thread with each accepted report. Keep it quick.
+    subcarriers: the precoders' grid over the codebook's band, whichever grid the UEs use.
 
     >>> with Receiver("site.cbk", port=5600) as receiver:
     ...     latest = receiver.wait(ue_id=7, timeout=1)
@@ -72,9 +85,10 @@ class Receiver(Closing):
         host: str = LOOPBACK,
         max_ues: int = MAX_UES,
         on_report: Callable[[Envelope], None] | None = None,
+        subcarriers: int | None = None,
     ) -> None:
-        self.bs = BS(codebook)
-        self._format, self._ledger = DatagramFormat(self.bs.codebook), Ledger(max_ues)
+        self.bs = BS(codebook, subcarriers)
+        self._format, self._ledger = DatagramFormat(self.bs), Ledger(max_ues)
         self._on_report = on_report
         self._socket = _listen(host, port)
         self.address: tuple[str, int] = self._socket.getsockname()[:2]

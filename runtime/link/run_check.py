@@ -4,15 +4,19 @@ Swapped axes or the opposite sign still give valid indices, for precoders that d
 So a sample of frames is scored against its own precoders, and if that is far below the codebook's
 validation score, the other usual readings are tried. Some misreadings score well, since they look
 like a broadside beam. Those show as jumps between subcarriers, where a real channel is smooth.
+Scores are of rank-1 reports at full length, as in validation, whatever the run sends.
 """
 
 import numpy as np
 
+from cbedge.runtime.bs import BS
 from cbedge.runtime.channels import Layout
 from cbedge.runtime.channels.misreadings import Reading, other_readings
 from cbedge.runtime.channels.smoothness import FAR_SMOOTHER, FEW_FRAMES, largest_jump
+from cbedge.runtime.channels.ue_antennas import evident_rx
 from cbedge.runtime.errors import MisreadError
-from cbedge.runtime.metrics import sgcs
+from cbedge.runtime.frames import with_rx
+from cbedge.runtime.metrics import layer_sgcs, sgcs
 from cbedge.runtime.support.progress import log
 from cbedge.runtime.ue import UE
 
@@ -25,6 +29,8 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
 
     The other arguments are those of `other_readings`.
     """
+    if raw:
+        _check_rx(ue, frames)
     scores, jump = _scores(ue, frames), largest_jump(frames)
     score, expected = float(scores.mean()), ue.codebook.scores.get("sgcs", 0)
     poor = score < FAR_BELOW * expected
@@ -49,6 +55,7 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
     if poor and fitting:
         # Where two readings fit about as well, only the user knows which is true.
         best = max(fit for fit, _, _ in fitting)
+        fitting.sort(key=lambda each: (len(each[1]), -each[0]))
         remedies = (f"{fit:.2f} if you {advice}" for fit, _, advice in fitting if 1.1 * fit >= best)
         raise MisreadError(f"{figures}, but {', or '.join(remedies)}. {_WAY_OUT}")
     if smooth_advice:
@@ -61,8 +68,25 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
     return score
 
 
+def _check_rx(ue: UE, frames: np.ndarray) -> None:
+    given, evident = with_rx(frames).shape[1], evident_rx(frames)
+    if evident == given:
+        return
+    if evident == 1:  # or a UE's antennas really do see different paths
+        log.warning("The %d UE antennas of each frame look like separate UEs. Check --rx.", given)
+        return
+    finding = f"This stream looks like UEs with {evident} antennas, not {given}"
+    if evident % given or ue.rank > 1:
+        raise MisreadError(f"{finding}. Give --rx {evident}. {_WAY_OUT}")
+    # Each frame is still a true channel, and may be one of a UE's several snapshots.
+    log.warning("%s, so each UE sends several reports. If so, give --rx %d.", finding, evident)
+
+
 def _scores(ue: UE, frames: np.ndarray) -> np.ndarray:
-    return sgcs(frames, ue.codebook.scheme.precoders(ue.report_batch(frames).fields))
+    w = BS(ue.codebook).precoder_batch(ue.encode_batch(frames))
+    if frames.ndim == 3:
+        return sgcs(frames, w)
+    return layer_sgcs(frames, w, ue.codebook.scheme.subband_edges)[:, 0]
 
 
 def _clearly_above(other: np.ndarray, scores: np.ndarray) -> bool:
@@ -75,6 +99,6 @@ def _clearly_above(other: np.ndarray, scores: np.ndarray) -> bool:
 
 def _shows_in_smoothness(reading: Reading) -> bool:
     """A sign does not. Nor do the axes of a short band, which can be rougher than the array."""
-    count, subcarriers, antennas = reading.frames.shape
+    count, *_, subcarriers, antennas = reading.frames.shape
     axes_show = "axes" not in reading.changes or subcarriers >= 2 * antennas
     return count >= FEW_FRAMES and axes_show and "conjugate" not in reading.changes

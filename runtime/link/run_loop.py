@@ -7,10 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from cbedge.runtime.channels import Channels, Layout
+from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.smoothness import sample_size
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
 from cbedge.runtime.frames import is_blank
+from cbedge.runtime.link.raw_frames import RawFrames
+from cbedge.runtime.link.report_options import ReportOptions
 from cbedge.runtime.link.run_check import check_reading
 from cbedge.runtime.link.run_summary import RunSummary
 from cbedge.runtime.report import Report
@@ -19,6 +21,7 @@ from cbedge.runtime.support.progress import track
 from cbedge.runtime.ue import UE
 
 TIMED_FRAMES = 100
+BARE = ReportOptions()
 
 
 class Sink(Protocol):
@@ -26,52 +29,74 @@ class Sink(Protocol):
         """Take the next frame's report, or None if it has none."""
 
 
-def run_file(ue: UE, channels: Channels, sinks: Sequence[Sink], check: bool = True) -> RunSummary:
+def run_file(
+    ue: UE,
+    channels: Channels,
+    sinks: Sequence[Sink],
+    check: bool = True,
+    options: ReportOptions = BARE,
+) -> RunSummary:
     """The first frames go one at a time, to measure latency. The rest go in batches."""
     if not len(channels):
         raise CbedgeError("The channels have no samples. Give a file with at least one frame.")
-    summary = RunSummary()
+    summary, sinks = _start(ue, channels.rx, options, sinks)
     if check:
-        spread = np.unique(
-            np.linspace(0, len(channels) - 1, sample_size(ue.frame_shape), dtype=int)
-        )
-        sample = channels.take(spread)
+        count = sample_size(ue.frame_shape, channels.rx)
+        sample = channels.take(np.unique(np.linspace(0, len(channels) - 1, count, dtype=int)))
         if not (blank := is_blank(sample)).all():
             summary.sgcs = check_reading(ue, sample[~blank], channels.layout)
 
-    step = frames_per_share(channels.frame_shape.nbytes)
+    step = frames_per_share(channels.rx * channels.frame_shape.nbytes)
     timed = min(TIMED_FRAMES, 5 * step, len(channels))
     for start in range(0, timed, step):
         for frame in channels.read(start, min(start + step, timed)):
-            _deliver([_encode_timed(ue, frame, summary)], sinks, summary)
-    for reports in _encode_chunks(ue, channels, range(timed, len(channels), step)):
+            _deliver([_encode_timed(ue, frame, options, summary)], sinks, summary)
+    for reports in _encode_chunks(ue, channels, options, range(timed, len(channels), step)):
         _deliver(reports, sinks, summary)
     return summary
 
 
 def run_live(
-    ue: UE, frames: Iterable[np.ndarray], layout: Layout, sinks: Sequence[Sink], check: bool = True
+    ue: UE,
+    frames: RawFrames,
+    sinks: Sequence[Sink],
+    check: bool = True,
+    options: ReportOptions = BARE,
 ) -> RunSummary:
     """Answer each frame at once. The check looks at the first ones after their answers."""
-    summary = RunSummary()
+    summary, sinks = _start(ue, frames.rx, options, sinks)
     sample: list[np.ndarray] = []
     for frame in frames:
-        report = _encode_timed(ue, frame, summary)
+        report = _encode_timed(ue, frame, options, summary)
         _deliver([report], sinks, summary)
         if check and summary.sgcs is None and report is not None:
             sample.append(frame.copy())
-            if len(sample) == sample_size(ue.frame_shape):
-                summary.sgcs = check_reading(ue, np.array(sample), layout, raw=True)
+            if len(sample) == sample_size(ue.frame_shape, frames.rx):
+                summary.sgcs = check_reading(ue, np.array(sample), frames.layout, raw=True)
                 sample.clear()
     if sample:
-        summary.sgcs = check_reading(ue, np.array(sample), layout, raw=True)
+        summary.sgcs = check_reading(ue, np.array(sample), frames.layout, raw=True)
     return summary
 
 
-def _encode_timed(ue: UE, frame: np.ndarray, summary: RunSummary) -> Report | None:
+def _start(
+    ue: UE, rx: int, options: ReportOptions, sinks: Sequence[Sink]
+) -> tuple[RunSummary, Sequence[Sink]]:
+    """A trial report refuses bad options before any output, and pays for first calls."""
+    noise = np.random.default_rng(0).standard_normal((rx, *ue.frame_shape, 2), np.float32)
+    frame = noise.view(np.complex64)[..., 0]
+    _encode_timed(ue, frame if rx > 1 else frame[0], options, RunSummary())
+    summary = RunSummary()
+    return summary, sinks if options.is_bare(ue.bits) else [*sinks, summary]
+
+
+def _encode_timed(
+    ue: UE, frame: np.ndarray, options: ReportOptions, summary: RunSummary
+) -> Report | None:
+    rank, bits, noise_power = options.rank, options.bits, options.noise_power_of(frame)
     start = time.perf_counter_ns()
     try:
-        report = ue.report(frame)
+        report = ue.report(frame, rank=rank, bits=bits, noise_power=noise_power)
     except UnusableFrameError:
         return None
     summary.add_latency(time.perf_counter_ns() - start)
@@ -85,20 +110,26 @@ def _deliver(reports: list[Report | None], sinks: Sequence[Sink], summary: RunSu
         sink.add(report)
 
 
-def _encode_chunks(ue: UE, channels: Channels, starts: range) -> Iterable[list[Report | None]]:
+def _encode_chunks(
+    ue: UE, channels: Channels, options: ReportOptions, starts: range
+) -> Iterable[list[Report | None]]:
     """Each core reads a chunk, if the file allows, and encodes it while it is still in cache."""
+    # The UE checks frames itself. But a noise power needs them on the single frames' scale.
+    read_range = channels.read if options.gives_cqi else channels.read_unchecked
 
     def read(start: int) -> np.ndarray:
-        return channels.read_unchecked(start, min(start + starts.step, len(channels)))
+        return read_range(start, min(start + starts.step, len(channels)))
 
     def encode(chunk: tuple[int, np.ndarray | None]) -> list[Report | None]:
         start, frames = chunk
         frames = read(start) if frames is None else frames
         blank = is_blank(frames)
+        usable = frames[~blank] if blank.any() else frames
+        rank, bits, noise_power = options.rank, options.bits, options.noise_powers(usable)
         try:
-            reports = iter(ue.report_batch(frames[~blank] if blank.any() else frames))
+            reports = iter(ue.report_batch(usable, rank=rank, bits=bits, noise_power=noise_power))
         except UnusableFrameError as error:
-            finite = np.isfinite(frames).all(axis=(1, 2))
+            finite = np.isfinite(frames).reshape(len(frames), -1).all(axis=1)
             raise channels.not_finite(start + int(finite.argmin())) from error
         return [None if skipped else next(reports) for skipped in blank.tolist()]
 

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
+from cbedge.runtime.report import Report
+
 _BINS_PER_OCTAVE = 128
 
 
@@ -13,6 +15,26 @@ class RunSummary:
     invalid: int = 0  # blank, or live and not finite
     sgcs: float | None = None  # of the check's sample
     _latencies: Counter[int] = field(default_factory=Counter)
+    _ranks: Counter[int] = field(default_factory=Counter)
+    _cqis: Counter[int] = field(default_factory=Counter)
+
+    def add(self, report: Report | None) -> None:
+        """Count a report's rank and CQI. A run of bare reports need not."""
+        if report:
+            self._ranks[report.rank] += 1
+            if report.cqi is not None:
+                self._cqis[report.cqi] += 1
+
+    @property
+    def rank_shares(self) -> dict[int, float]:
+        valid = self.frames - self.invalid
+        counts = self._ranks or {1: valid}
+        return {rank: counts[rank] / valid for rank in sorted(counts) if valid}
+
+    @property
+    def mean_cqi(self) -> float | None:
+        count = self._cqis.total()
+        return sum(cqi * n for cqi, n in self._cqis.items()) / count if count else None
 
     @property
     def timed(self) -> int:

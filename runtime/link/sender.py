@@ -1,8 +1,12 @@
 """The UE's end of the live link."""
 
 import time
+from typing import SupportsIndex
 
-from cbedge.runtime.codebook import Codebook, as_codebook
+import numpy as np
+
+from cbedge.runtime.bs import BS
+from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.link.datagram import MAX_UE_ID, SEQUENCES, DatagramFormat, Envelope
 from cbedge.runtime.link.sockets import udp_socket
@@ -13,23 +17,31 @@ from cbedge.runtime.support.files import PathLike
 
 
 class Sender(Closing):
-    """Sends one UE's indices to a `Receiver`.
+    """Sends one UE's reports to a `Receiver`.
 
     >>> with Sender("site.cbk", "127.0.0.1", 5600, ue_id=7) as sender:
-    ...     sender.send(ue.encode(frame))
+    ...     sender.send(ue.report(frame, noise_power=n0))
     """
 
     def __init__(self, codebook: Codebook | PathLike, host: str, port: int, ue_id: int = 0) -> None:
         if not 0 <= ue_id <= MAX_UE_ID:
             raise CbedgeError(f"A UE id must be from 0 to {MAX_UE_ID}, not {ue_id}.")
-        loaded = as_codebook(codebook)
-        self._bits, self._format = loaded.bits, DatagramFormat(loaded)
+        self._bs = BS(codebook)
+        self._format = DatagramFormat(self._bs)
         self._ue_id, self._start, self._sequence = ue_id, time.time_ns() // 1000, 0
         self._socket, self._address = udp_socket(host, port)
 
-    def send(self, index: int) -> int:
-        """Returns the report's sequence number. Raises OSError if the network refuses it."""
-        report = Report(checked_index(index, self._bits), self._bits)
+    def send(self, report: Report | SupportsIndex | np.ndarray) -> int:
+        """Send a report, or a bare index, and return its sequence number.
+
+        Raises `CbedgeError` if it does not fit the codebook, and OSError if the network refuses it.
+        """
+        if isinstance(report, Report):
+            self._bs.check(report)
+            bits, cqi = int(report.bits), None if report.cqi is None else int(report.cqi)
+            report = Report(checked_index(report.index, bits), bits, report.rank, cqi)
+        else:
+            report = Report(checked_index(report, self._bs.bits), self._bs.bits)
         envelope = Envelope(self._ue_id, self._start, self._sequence, report)
         self._sequence = (self._sequence + 1) % SEQUENCES
         self._socket.sendto(self._format.pack(envelope), self._address)

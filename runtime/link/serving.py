@@ -31,6 +31,7 @@ def serve(
     latest: PathLike | None,
     interval: float,
     stop: Stop,
+    subcarriers: int | None = None,
 ) -> dict[str, int]:
     """Receive until `stop` is requested, and return the counts."""
     with ExitStack() as stack:
@@ -38,7 +39,8 @@ def serve(
         if recording:
             recorder = stack.enter_context(Recorder(recording, codebook, REPORT_COLUMNS, live=True))
             on_report = recording_to(recorder)
-        with Receiver(codebook, port, host, on_report=on_report) as receiver:
+        receiver = Receiver(codebook, port, host, on_report=on_report, subcarriers=subcarriers)
+        with receiver:
             if latest:
                 write_latest(latest, receiver)  # so that an earlier run's file is not taken as live
             log.info("Listening on %s port %d. Ctrl-C stops.", *receiver.address)

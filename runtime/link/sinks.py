@@ -3,6 +3,7 @@
 import sys
 import time
 
+from cbedge.runtime.feedback.columns import details
 from cbedge.runtime.link.sender import Sender
 from cbedge.runtime.packing import index_text
 from cbedge.runtime.report import Report
@@ -12,10 +13,20 @@ _OVERSLEEP_SECONDS = 0.01  # the most lateness that a `Pacer` makes up for
 
 
 class Printer:
-    """One line per frame on standard output, at once. A frame with no index prints -1."""
+    """One line per frame on standard output, at once. A frame with no report has index -1.
+
+    The line is the index, and unless the run's reports are `bare`, then the rank and the CQI.
+    """
+
+    def __init__(self, codebook_bits: int, bare: bool) -> None:
+        self._bits, self._bare = codebook_bits, bare
 
     def add(self, report: Report | None) -> None:
-        sys.stdout.write(f"{index_text(report.index, report.bits) if report else -1}\n")
+        line = index_text(report.index, self._bits) if report else "-1"
+        if not self._bare:
+            rank, cqi, _ = details(report)
+            line += f" {rank} {cqi}"
+        sys.stdout.write(f"{line}\n")
         sys.stdout.flush()
 
 
@@ -30,7 +41,7 @@ class Transmitter:
         if report is None:
             return
         try:
-            self._sender.send(report.index)
+            self._sender.send(report)
         except OSError as error:
             if not self.unsent:
                 log.warning("A report was not sent (%s). Such reports are counted.", error.strerror)

@@ -148,14 +148,14 @@ def test_codebooks_that_declare_wrong_sizes(tmp_path, codebook):
 
 @pytest.mark.parametrize("suffix", [".npz", ".mat", ".csv"])
 def test_damaged_feedback(tmp_path, codebook, suffix):
+    noise_power = 1e-10 if codebook.bits > 12 else None  # with a CQI come further columns
     path = tmp_path / f"feedback{suffix}"
     with Recorder(path, codebook) as recorder:
-        for report in [*UE(codebook, "reference").report_batch(H), None]:
+        for report in [*UE(codebook, "reference").report_batch(H, noise_power=noise_power), None]:
             recorder.add(report)
     sent = read_feedback(path, codebook)
     contents = damaged(path.read_bytes(), 150)
     for rows in survivors(path, contents, lambda path: read_feedback(path, codebook)):
         assert len(BS(codebook).precoder_batch(rows.index)) == len(rows.valid)
         if suffix == ".npz":  # the others have no checksum
-            np.testing.assert_array_equal(rows.index, sent.index)
-            np.testing.assert_array_equal(rows.valid, sent.valid)
+            assert rows.reports == sent.reports

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from cbedge.runtime import CbedgeError, open_channels, read_channels
 from cbedge.runtime.channels import Layout, as_channels, hdf5, parse_axes, streams
+from cbedge.runtime.channels.layout import FRAME_NAMES
+from cbedge.runtime.channels.misreadings import other_readings
 from tests.channel_files import TOOL_LAYOUTS, WRITERS, csinet_ht, save, write_mat5
 from tests.conftest import ROOT
 from tests.synthetic import multipath, noise
@@ -277,10 +279,23 @@ def test_conjugate_and_fft_order(npy, subcarriers):
     np.testing.assert_array_equal(live.frames(raw), h[:1])
 
 
-def test_swapped_layout_names_the_other_reading(npy):
-    h = noise((3, 16, 16))
-    other = open_channels(npy(h)).layout.swapped().option
-    np.testing.assert_array_equal(read_channels(npy(h), axes=other), h.swapaxes(1, 2))
+@pytest.mark.parametrize(
+    ("shape", "count"), [((3, 16, 16), 7), ((3, 4, 4, 4), 23), ((3, 4, 8, 2), 3)]
+)
+def test_the_advice_for_each_other_reading_gives_its_frames(npy, shape, count):
+    path = npy(noise(shape))
+    given = {"axes": ["sample", *FRAME_NAMES[1 - len(shape) :]], "fft_order": True}
+    channels = open_channels(path, **given)
+    readings = list(other_readings(channels.read(0, 3), channels.layout, raw=False))
+    assert len(readings) == count
+    for reading in readings:
+        axes = re.search(r"--axes (\S+)", reading.advice)
+        advised = {
+            "axes": axes[1] if axes else given["axes"],
+            "conjugate": "add --conjugate" in reading.advice,
+            "fft_order": "leave out --fft-order" not in reading.advice,
+        }
+        np.testing.assert_array_equal(read_channels(path, **advised), reading.frames)
 
 
 @pytest.mark.parametrize("container", ["v7.mat", "v73.mat", "plain.npy"])

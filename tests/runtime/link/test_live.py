@@ -4,7 +4,6 @@ import json
 import os
 import re
 import signal
-import socket
 import time
 import zlib
 
@@ -21,12 +20,16 @@ H = multipath(40, 24, 8, paths=2)
 SHORT = synthetic_codebook("gain", 24, 8, bits=10)
 
 
-def by_the_manual(index, sequence, ue_id=7, start=1, version=1, codebook=SHORT):
-    """A datagram built from the table in docs/formats.md."""
-    numbers = [(ue_id, 4), (start, 8), (sequence, 4), (index, (codebook.bits + 7) // 8)]
+def by_the_manual(
+    index, sequence, ue_id=7, start=1, version=1, codebook=SHORT, details=(), size=None
+):
+    """A datagram built from the tables in docs/formats.md. `size` cuts it before its CRC."""
+    bits = details[2] if details else codebook.bits
+    numbers = [(ue_id, 4), (start, 8), (sequence, 4), *zip(details, (1, 1, 2), strict=False)]
+    numbers.append((index, (bits + 7) // 8))
     body = b"CBF" + bytes([version]) + bytes.fromhex(codebook.fingerprint[:16])
-    body += b"".join(number.to_bytes(size, "big") for number, size in numbers)
-    return body + zlib.crc32(body).to_bytes(4, "big")
+    body += b"".join(number.to_bytes(width, "big") for number, width in numbers)
+    return body[:size] + zlib.crc32(body[:size]).to_bytes(4, "big")
 
 
 def start_server(start_cbedge, *options):
@@ -44,13 +47,6 @@ def finish(process, number=signal.SIGTERM):
 def site(tmp_path):
     SHORT.save(tmp_path / "site.cbk")
     return tmp_path / "site.cbk"
-
-
-@pytest.fixture
-def udp():
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as opened:
-        opened.bind(("127.0.0.1", 0))
-        yield opened
 
 
 def test_the_sender_writes_the_documented_bytes(udp):
@@ -75,7 +71,7 @@ def test_bad_datagrams_are_counted_and_never_replace_a_good_report(udp):
     random = [rng.bytes(size) for size in rng.integers(0, 4000, 20)]
     damaged = [*flipped, *cut, *random, good + b"\0", by_the_manual(1024, 12)]
     foreign = by_the_manual(1, 12, codebook=synthetic_codebook("gain", 24, 8, 3))
-    others = [foreign, by_the_manual(1, 12, version=2), by_the_manual(5, 10), by_the_manual(6, 9)]
+    others = [foreign, by_the_manual(1, 12, version=9), by_the_manual(5, 10), by_the_manual(6, 9)]
     with Receiver(SHORT) as receiver:
         for datagram in [by_the_manual(5, 10), *damaged, *others]:
             udp.sendto(datagram, receiver.address)
