@@ -1,145 +1,189 @@
-"""An LDPC-coded downlink in Sionna, precoded from cbedge's feedback over UDP.
+"""Closed-loop MIMO in Sionna: the rank, precoder and CQI all come from cbedge's report.
 
+\b
     pip install '.[sionna,bench]'
     python examples/sionna_link.py --folder sionna-link
 
-TR 38.901 urban-micro channels go through a `UE`, a `Sender`, the loopback interface and a
-`Receiver`. Each drop then carries one 16-QAM, rate-1/2 codeword at each SNR. The UE knows its
-channel exactly, and the feedback is not delayed.
+3GPP's dense-urban channels go through a `UE`, a `Sender`, the loopback interface and a `Receiver`.
+The BS then sends each UE one LDPC block as its report asks, with no outer loop to correct the CQI.
+The UE knows its channel exactly, and the feedback is not delayed.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import click
 import numpy as np
-import torch
+from downlink import BLOCK_SYMBOLS, MESSAGE_BITS, Links
 from matplotlib.figure import Figure
-from sionna.phy import channel, config, fec, mapping, mimo, ofdm
+from sionna.phy import config
 
-from cbedge.benchmarks.rivals.type1 import type1_precoders
+from cbedge.benchmarks.rivals.etype2 import etype2_bits, etype2_precoders
 from cbedge.codebooks import design, generate
-from cbedge.runtime import UE, Codebook, Receiver, Sender, read_channels
+from cbedge.runtime import UE, CbedgeError, Codebook, Receiver, Sender, open_channels
+from cbedge.runtime.adaptation import adapt
+from cbedge.runtime.frames import with_rx
+from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
+from cbedge.runtime.metrics import noise_power_at, orthonormal
 
-SUBCARRIERS, SYMBOLS, BITS_PER_SYMBOL = 128, 2, 4
-SNRS_DB = np.arange(4.0, 19.0)
-TARGET_BLER = 0.1
+BITS, RANK = 124, 4
+ETYPE2_COMBINATIONS = (3, 1)
+PAIR_SNRS_DB = range(-10, 21, 5)
+Scores = dict[str, float]
 
 
-def feed_back(codebook: Codebook, h: np.ndarray) -> np.ndarray:
-    """The precoders that a base station holds after each frame's report."""
-    precoders, latest = [], None
+def feed_back(codebook: Codebook, h: np.ndarray, pair_snr_db: float) -> tuple[Links, np.ndarray]:
+    """The precoder and the CQI that the BS holds after each UE's report."""
+    noise_power = noise_power_at(h, pair_snr_db)
+    w = np.zeros((len(h), codebook.rank, *h.shape[2:]), np.complex64)
+    cqi, latest = np.zeros(len(h), int), None
     with (
         UE(codebook) as ue,
         Receiver(codebook) as receiver,
         Sender(codebook, *receiver.address, ue_id=1) as sender,
     ):
-        for frame in h:
-            sender.send(ue.encode(frame))
+        for n, frame in enumerate(h):
+            sender.send(ue.report(frame, noise_power=noise_power[n]))
             latest = receiver.wait(ue_id=1, after=latest, timeout=5)
             if latest is None:
                 raise click.ClickException("A report did not arrive over the loopback interface.")
-            precoders.append(latest.precoder)
-    return np.array(precoders)
+            w[n, : latest.report.rank], cqi[n] = latest.precoder, latest.report.cqi
+    return Links(h, w, noise_power), cqi
 
 
-class GivenPrecoder(ofdm.PrecodedChannel):
-    def call(self, h: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
-        return self.compute_effective_channel(h, g)
+def rival_precoders(codebook: Codebook, h: np.ndarray) -> dict[str, np.ndarray]:
+    """Each rival's precoder at each rank: (ue, rank, layer, subcarrier, antenna)."""
+    ranks = range(1, min(codebook.rank, h.shape[1]) + 1)
+    edges = codebook.scheme.subband_edges
+    best = orthonormal(eigenvectors(h, edges, len(ranks))[0]).repeat(np.diff(edges), axis=2)
+    rivals = {"Perfect feedback": best[:, None] * np.tri(len(ranks), dtype=bool)[..., None, None]}
+    subband_size = None if np.array_equal(edges, subband_edges(h.shape[2])) else int(edges[1])
+    for combination in ETYPE2_COMBINATIONS:
+        w, bits = np.zeros_like(rivals["Perfect feedback"]), 0
+        for rank in ranks:
+            request = (h, combination, rank, codebook.array, subband_size)
+            w[:, rank - 1, :rank] = etype2_precoders(*request)
+            bits = max(bits, etype2_bits(*request))
+        rivals[f"eType II {combination}, up to {bits} bits"] = w
+    return rivals
 
 
-class Downlink:
-    def __init__(self) -> None:
-        grid = ofdm.ResourceGrid(SYMBOLS, SUBCARRIERS, 20e6 / SUBCARRIERS)
-        streams = mimo.StreamManagement(np.array([[1]]), 1)
-        coded_bits = BITS_PER_SYMBOL * int(grid.num_data_symbols)
-        self.message_bits = coded_bits // 2
-        self.precode = GivenPrecoder(grid, streams)
-        self.encode = fec.ldpc.LDPC5GEncoder(self.message_bits, coded_bits)
-        self.modulate = mapping.Mapper("qam", BITS_PER_SYMBOL)
-        self.fill_grid = ofdm.ResourceGridMapper(grid)
-        self.equalise = ofdm.LMMSEEqualizer(grid, streams)
-        self.demodulate = mapping.Demapper("app", "qam", BITS_PER_SYMBOL)
-        self.decode = fec.ldpc.LDPC5GDecoder(self.encode)
+def best_cqi(links: Links, cqi: np.ndarray, decoded: np.ndarray) -> np.ndarray:
+    """The highest CQI that gets through, in hindsight: up from a success, down from a failure."""
+    rising = decoded | (cqi == 0)
+    best, trial, searching = np.where(decoded, cqi, 0), cqi, np.ones(len(cqi), bool)
+    while searching.any():
+        trial = trial + np.where(rising, 1, -1)
+        searching &= (trial > 0) & (trial < len(MESSAGE_BITS))
+        through = links.send(np.where(searching, trial, 0))
+        best[through] = trial[through]
+        searching &= through == rising
+    return best
 
-    def bler(self, h: np.ndarray, w: np.ndarray) -> list[float]:
-        """Block error rate at each SNR. h, w: (drop, subcarrier, antenna)."""
-        config.seed = 1  # every scheme meets the same bits and noise
-        errors = np.zeros(len(SNRS_DB))
-        for start in range(0, len(h), 100):
-            # Sionna takes h as (batch, rx, rx antenna, tx, tx antenna, symbol, subcarrier), and
-            # w as (batch, tx, symbol, subcarrier, tx antenna, stream). It adds no conjugate.
-            drops, beams = (
-                torch.tensor(x[start : start + 100], device=config.device) for x in (h, w)
+
+def score(links: Links, cqi: np.ndarray, decoded: np.ndarray) -> Scores:
+    """Throughput in bit/s/Hz, with no overheads, and the share of the sent blocks that failed."""
+    return {
+        "throughput": float(np.mean(decoded * links.rank * MESSAGE_BITS[cqi]) / BLOCK_SYMBOLS),
+        "bler": float((~decoded & (cqi > 0)).sum() / max(1, (cqi > 0).sum())),
+        "mean_rank": float(links.rank.mean()),
+        "mean_cqi": float(cqi.mean()),
+    }
+
+
+def sweep(codebook: Codebook, h: np.ndarray, snrs: list[float]) -> dict[str, list[Scores]]:
+    """Each scheme's scores at each SNR. cbedge comes first, and then it with the best CQI."""
+    curves: dict[str, list[Scores]] = {}
+    rivals = rival_precoders(codebook, h)
+    for snr in snrs:
+        config.seed = 1
+        links, cqi = feed_back(codebook, h, snr)
+        decoded = links.send(cqi)
+        best = best_cqi(links, cqi, decoded)
+        reported, hindsight = score(links, cqi, decoded), score(links, best, best > 0)
+        row = {f"cbedge, {codebook.bits} bits": reported, "cbedge, each UE's best CQI": hindsight}
+        for name, w in rivals.items():
+            choice, cqi = adapt(h, w, links.noise_power)  # by the rules of cbedge's UE
+            links = replace(links, w=w[np.arange(len(h)), choice])
+            row[name] = score(links, cqi, links.send(cqi))
+        click.echo(f"{snr:g} dB for each antenna pair:")
+        for name, scores in row.items():
+            curves.setdefault(name, []).append(scores)
+            click.echo(
+                f"  {name:<28}{scores['throughput']:6.2f} bit/s/Hz, {scores['bler']:5.1%} of "
+                f"blocks fail, mean rank {scores['mean_rank']:.2f} and CQI {scores['mean_cqi']:.1f}"
             )
-            effective = self.precode(
-                drops.transpose(1, 2)[:, None, None, None, :, None].repeat_interleave(SYMBOLS, 5),
-                beams[:, None, None, :, :, None].repeat_interleave(SYMBOLS, 2),
-            )
-            errors += [self._block_errors(effective, 10 ** (-snr / 10)) for snr in SNRS_DB]
-        return (errors / len(h)).tolist()
-
-    def _block_errors(self, effective: torch.Tensor, noise_power: float) -> int:
-        noise = torch.tensor(noise_power, dtype=torch.float32, device=config.device)
-        sent = mapping.BinarySource()([len(effective), 1, 1, self.message_bits])
-        x = self.fill_grid(self.modulate(self.encode(sent)))
-        y = channel.ApplyOFDMChannel()(x, effective, noise)
-        received = self.decode(self.demodulate(*self.equalise(y, effective, 0.0, noise)))
-        return int((received != sent).any(-1).sum())
+    return curves
 
 
-def required_snr_db(bler: list[float]) -> float | None:
-    """Where the curve falls through the target for good, interpolated in log BLER."""
-    above = np.flatnonzero(np.array(bler) > TARGET_BLER)
-    if not len(above) or above[-1] == len(bler) - 1:
-        return None
-    pair = [above[-1] + 1, above[-1]]
-    logs = np.log(np.maximum(bler, 1e-4))
-    return float(np.interp(np.log(TARGET_BLER), logs[pair], SNRS_DB[pair]))
+def verdict(reported: list[Scores], hindsight: list[Scores]) -> str:
+    pairs = zip(reported, hindsight, strict=True)
+    loss = max(1 - a["throughput"] / b["throughput"] if b["throughput"] else 0 for a, b in pairs)
+    return (
+        f"At the reported CQI, at most {max(each['bler'] for each in reported):.1%} of blocks "
+        f"fail, and throughput is at most {loss:.1%} below that with each UE's best CQI."
+    )
 
 
-def plot(curves: dict[str, list[float]], path: Path) -> None:
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.subplots()
-    for (name, bler), marker in zip(curves.items(), "os^D", strict=True):
-        axes.semilogy(
-            SNRS_DB, np.where(bler, bler, np.nan), marker=marker, markersize=4, label=name
-        )
-    axes.axhline(TARGET_BLER, color="grey", linewidth=0.8, linestyle="--")
-    axes.set(xlabel="SNR with perfect precoding (dB)", ylabel="Block error rate")
-    axes.set_title("TR 38.901 UMi, 32 antennas, 16-QAM, rate-1/2 LDPC")
-    axes.grid(alpha=0.3)
-    axes.legend()
+def plot(snrs: list[float], curves: dict[str, list[Scores]], title: str, path: Path) -> None:
+    figure = Figure(figsize=(7, 6), layout="constrained")
+    upper, lower = figure.subplots(2, sharex=True, height_ratios=[3, 1])
+    styles = ["C0o-", "C0:", "k.-", "C1s--", "C2^--"]
+    for (name, scores), style in zip(curves.items(), styles, strict=True):
+        upper.plot(snrs, [each["throughput"] for each in scores], style, markersize=4, label=name)
+        if "best CQI" not in name:
+            lower.plot(snrs, [100 * each["bler"] for each in scores], style, markersize=4)
+    lower.axhline(10, color="grey", linewidth=0.8)
+    upper.set(ylabel="Throughput (bit/s/Hz)", title=title, ylim=0)
+    lower.set(xlabel="SNR of each antenna pair (dB)", ylabel="Blocks failed (%)", ylim=(0, None))
+    for axes in (upper, lower):
+        axes.grid(alpha=0.3)
+    upper.legend()
     figure.savefig(path, dpi=130)
 
 
-@click.command(help=__doc__)
-@click.option("--folder", type=Path, default="sionna-link", help="Where the files go.")
-@click.option("--train", default=12_000, help="Drops to design from.")
-@click.option("--test", default=1000, help="Other drops, to transmit over.")
-def main(folder: Path, train: int, test: int) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    generate("umi", folder / "train.npy", "train", train, SUBCARRIERS)
-    generate("umi", folder / "test.npy", "test", test, SUBCARRIERS)
-    training, h = read_channels(folder / "train.npy"), read_channels(folder / "test.npy")
-    # As under slow power control: perfect precoding gives every drop a mean received power of 1.
-    h /= np.linalg.norm(h, axis=(1, 2), keepdims=True) / np.sqrt(SUBCARRIERS)
+EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
-    precoders = {
-        "perfect CSI": h.conj() / np.linalg.norm(h, axis=2, keepdims=True),
-        **{f"cbedge, {bits} bits": feed_back(design(training, bits), h) for bits in (55, 10)},
-        "Type I, 8 bits": type1_precoders(h),
-    }
-    downlink = Downlink()
-    curves = {name: downlink.bler(h, w) for name, w in precoders.items()}
-    plot(curves, folder / "bler.png")
-    (folder / "bler.json").write_text(json.dumps({"snr_db": SNRS_DB.tolist(), "bler": curves}))
-    for name, bler in curves.items():
-        snr = required_snr_db(bler)
-        click.echo(
-            f"{name}: 10% BLER " + ("outside the sweep" if snr is None else f"at {snr:.2f} dB")
-        )
+
+@click.command(help=__doc__, context_settings={"show_default": True})
+@click.option("--folder", type=Path, default="sionna-link", help="Where the files go.")
+@click.option("--codebook", type=EXISTING, help="Use this one, and design none.")
+@click.option("--channels", type=EXISTING, help="Transmit over these. Needs their --codebook.")
+@click.option("--train", type=click.IntRange(1), default=14_000, help="UEs to design from.")
+@click.option("--test", type=click.IntRange(1), default=400, help="Other UEs, to transmit to.")
+@click.option("--pair-snr", type=click.FloatRange(-50, 80), multiple=True, default=PAIR_SNRS_DB)
+def main(
+    folder: Path,
+    codebook: Path | None,
+    channels: Path | None,
+    train: int,
+    test: int,
+    pair_snr: tuple[float, ...],
+) -> None:
+    if channels and not codebook:
+        raise click.UsageError("Give the --codebook for these channels too.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if codebook is None:
+        codebook = folder / "site.cbk"
+        click.echo(f"Generating {train} channels and designing {codebook}.", err=True)
+        generate("dense-urban", folder / "train.npy", "train", train)
+        design(open_channels(folder / "train.npy"), BITS, rank=RANK).save(codebook)
+    if channels is None:
+        channels = folder / "test.npy"
+        generate("dense-urban", channels, "test", test)
+    loaded, snrs = Codebook.load(codebook), sorted(pair_snr)
+    h = with_rx(open_channels(channels, frame_shape=loaded.frame_shape).read(0, test))
+
+    curves = sweep(loaded, h, snrs)
+    (folder / "throughput.json").write_text(json.dumps({"pair_snr_db": snrs, "schemes": curves}))
+    title = f"{h.shape[3]} BS ports, {h.shape[1]} UE antennas, LDPC and an LMMSE receiver"
+    plot(snrs, curves, title, folder / "throughput.png")
+    click.echo(verdict(*list(curves.values())[:2]))
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except CbedgeError as error:
+        raise SystemExit(f"Error: {error}") from None
