@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cbedge.cli.backend import backend_option
-from cbedge.cli.channel_options import open_files, reading_options
+from cbedge.cli.channel_options import open_files, reading_options, subcarriers_option
 from cbedge.cli.figures import json_option, plot_format_option, show
 
 
@@ -51,9 +51,7 @@ from cbedge.cli.figures import json_option, plot_format_option, show
     help="For UEs with several antennas: the SNR of each antenna pair at which the table "
     "takes rates with the UE's own rank.",
 )
-@click.option(
-    "--subcarriers", type=int, help="The channels have this many over the codebooks' band."
-)
+@subcarriers_option
 @click.option("--users", type=int, help="Add the zero-forcing sum rate of this many users.")
 @click.option(
     "--snr",
