@@ -34,3 +34,9 @@ def largest_jump(frames: np.ndarray) -> float:
         h[:, 1:], h[:, :-1].conj()
     )
     return float(jumps.mean(0).max(initial=1e-5))  # above round-off
+
+
+def spread(frames: np.ndarray) -> float:
+    """The mean number of delay-angle cells that a frame fills. Scrambling its axes adds to them."""
+    cells = np.abs(np.fft.fft2(frames.astype(np.complex128))).reshape(len(frames), -1)
+    return float((cells.sum(1) ** 2 / (cells**2).sum(1)).mean())

@@ -12,7 +12,7 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.channels import Layout
 from cbedge.runtime.channels.misreadings import Reading, other_readings
-from cbedge.runtime.channels.smoothness import FAR_SMOOTHER, FEW_FRAMES, largest_jump
+from cbedge.runtime.channels.smoothness import FAR_SMOOTHER, FEW_FRAMES, largest_jump, spread
 from cbedge.runtime.channels.ue_antennas import evident_rx
 from cbedge.runtime.errors import MisreadError
 from cbedge.runtime.frames import with_rx
@@ -35,17 +35,18 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
     score, expected = float(scores.mean()), ue.codebook.scores.get("sgcs", 0)
     poor = score < FAR_BELOW * expected
     fitting: list[tuple[float, frozenset[str], str]] = []
-    smoothest, smooth_advice = jump / FAR_SMOOTHER, ""
+    smoother: list[tuple[float, Reading]] = []
     for reading in other_readings(frames, layout, raw):
-        if not (poor or _shows_in_smoothness(reading)):
+        if "conjugate" in reading.changes and not poor:  # a sign shows only in the score
             continue
         other_jump = largest_jump(reading.frames)
-        if other_jump > 2 * jump:  # scrambled channels can suit a codebook by chance
+        smooth = FAR_SMOOTHER * other_jump < jump and _shows_in_smoothness(reading, frames)
+        # Scrambled channels can suit a codebook by chance.
+        if other_jump > 2 * jump or not (poor or smooth):
             continue
         other = _scores(ue, reading.frames)
-        changes_precoders = not np.allclose(other, scores, atol=1e-4)
-        if other_jump < smoothest and changes_precoders and _shows_in_smoothness(reading):
-            smoothest, smooth_advice = other_jump / 2, reading.advice
+        if smooth and not np.allclose(other, scores, atol=1e-4):  # it changes the precoders
+            smoother.append((other_jump, reading))
         # A further change has to earn its place.
         simpler = [1.1 * fit for fit, changes, _ in fitting if changes < reading.changes]
         if other.mean() >= max([FAR_BELOW * expected, *simpler]) and _clearly_above(other, scores):
@@ -58,10 +59,10 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
         fitting.sort(key=lambda each: (len(each[1]), -each[0]))
         remedies = (f"{fit:.2f} if you {advice}" for fit, _, advice in fitting if 1.1 * fit >= best)
         raise MisreadError(f"{figures}, but {', or '.join(remedies)}. {_WAY_OUT}")
-    if smooth_advice:
+    if smoother:
         raise MisreadError(
             "These frames jump between neighbouring subcarriers, but are smooth, as channels are, "
-            f"if you {smooth_advice}. {_WAY_OUT}"
+            f"if you {_likeliest(smoother).advice}. {_WAY_OUT}"
         )
     if poor and len(frames) >= FEW_FRAMES:
         log.warning("%s: the codebook suits these channels poorly. Design one from them.", figures)
@@ -97,8 +98,19 @@ def _clearly_above(other: np.ndarray, scores: np.ndarray) -> bool:
     return gain.mean() > max(3 * gain.std(ddof=1) / np.sqrt(len(gain)), 0.3 * scores.mean())
 
 
-def _shows_in_smoothness(reading: Reading) -> bool:
-    """A sign does not. Nor do the axes of a short band, which can be rougher than the array."""
-    count, *_, subcarriers, antennas = reading.frames.shape
-    axes_show = "axes" not in reading.changes or subcarriers >= 2 * antennas
-    return count >= FEW_FRAMES and axes_show and "conjugate" not in reading.changes
+def _shows_in_smoothness(reading: Reading, frames: np.ndarray) -> bool:
+    """Whether a smoother reading is thereby a better one. A sign changes nothing."""
+    count, *_, subcarriers, antennas = frames.shape
+    if count < FEW_FRAMES or "conjugate" in reading.changes:
+        return False
+    if "axes" not in reading.changes or subcarriers >= 2 * antennas:
+        return True
+    # A short band can be rougher than the array. Unless it divides the array, a swap scrambles.
+    return antennas % subcarriers > 0 and spread(reading.frames) < spread(frames)
+
+
+def _likeliest(smoother: list[tuple[float, Reading]]) -> Reading:
+    """Orders that differ only in UE and BS antennas are equally smooth, but not equally sparse."""
+    least = min(jump for jump, _ in smoother)
+    close = (reading for jump, reading in smoother if jump <= 2 * least)
+    return min(close, key=lambda reading: (len(reading.changes), spread(reading.frames)))

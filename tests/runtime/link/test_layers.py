@@ -18,7 +18,7 @@ from cbedge.runtime.link.run_check import check_reading
 from cbedge.runtime.link.stopping import Stop
 from tests.layered import layered_codebook, mixed_reports, ues
 from tests.runtime.link.test_live import SHORT, by_the_manual, finish, start_server
-from tests.synthetic import multipath, noise
+from tests.synthetic import multipath, noise, synthetic_codebook
 
 H = ues(32)
 
@@ -113,6 +113,16 @@ def test_the_first_remedy_for_a_stream_in_another_order_is_right(ue, axes):
     with pytest.raises(CbedgeError) as caught:
         check_reading(ue, misread, PLAIN_WITH_RX, raw=True)
     assert str(caught.value).split("if you ")[1].startswith(f"give --axes {','.join(axes)}")
+
+
+@pytest.mark.parametrize("axes", list(permutations(FRAME_NAMES))[1:], ids=str)
+def test_an_order_that_scores_well_shows_even_on_a_short_band(axes):
+    h = ues(16)[:, :, :13]
+    ue = UE(replace(synthetic_codebook("gain", 13, 8), scores={"sgcs": 0.01}), "reference")
+    check_reading(ue, h, PLAIN_WITH_RX, raw=True)
+    misread = h.transpose(0, *(FRAME_NAMES.index(name) + 1 for name in axes)).reshape(h.shape)
+    with pytest.raises(CbedgeError, match=rf"if you give --axes {','.join(axes)}\."):
+        check_reading(ue, misread, PLAIN_WITH_RX, raw=True)
 
 
 def test_a_wrong_rx_stops_the_run_or_warns(ue, caplog):
