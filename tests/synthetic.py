@@ -91,6 +91,8 @@ def random_stages(subcarriers, antennas, widths, shapes=32, paths=4, subband_siz
         rng.uniform(0, 0.5, (stages, pairs)).astype(np.float32),
         rng.random(stages, np.float32),
         amplitudes.reshape(stages, -1, shapes).astype(np.float32),
+        starts=3 + seed % 4,
+        damping=1.0,
         favourites=np.append(0, 1 + rng.permutation(2 * pairs * shapes - 1)).astype(np.int16),
     )
 

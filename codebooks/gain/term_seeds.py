@@ -51,6 +51,7 @@ def seed_terms(
         bits=int(widths.sum()),
         paths=1,
         starts=STARTS,
+        damping=1.0,
         edges=edges,
         widths=widths,
         beams=beams,

@@ -20,7 +20,7 @@ from cbedge.runtime.schemes.stages import MAX_AMPLITUDE
 OVERSHOOT = 1.5  # Lloyd's steps fall short, since the samples then choose again
 PRIOR = 32.0  # an entry moves half way once this many terms have used it
 MOST_BATCH_BYTES = 32 << 20
-_RANKING_SAMPLES, _RANKING_PATHS, _RANKING_STAGES, _NARROWEST_RANKED = 4000, 3, 3, 7
+_RANKING_SAMPLES, _RANKING_PATHS, _RANKED_STAGE, _NARROWEST_RANKED = 4000, 3, 2, 5
 
 
 @dataclass(frozen=True)
@@ -58,13 +58,14 @@ def refine(
 def rank_favourites(
     scheme: StagesScheme, aims: np.ndarray, rng: np.random.Generator
 ) -> StagesScheme:
-    """Order the places by use, halving them again and again so that the rest can take over."""
+    """Order the places by their use in a last stage that is narrowed a bit at a time."""
     quick, order = replace(scheme, paths=_RANKING_PATHS), scheme.favourites
-    sent = np.arange(len(scheme.widths)) <= _RANKING_STAGES
+    stage = min(_RANKED_STAGE, np.count_nonzero(scheme.widths[1:] == scheme.widths[1]))
+    before = scheme.widths[:stage].sum()
     for width in range(scheme.widths[1], _NARROWEST_RANKED - 1, -1):
-        widths = np.append(scheme.widths[0], np.minimum(scheme.widths[1:], width)) * sent
+        widths = scheme.layer_widths(before + width)
         batch = _some(aims, _RANKING_SAMPLES, rng)
-        places = search_words(replace(quick, favourites=order), batch, widths)[:, 1:] // 4
+        places = search_words(replace(quick, favourites=order), batch, widths)[:, stage] // 4
         uses = np.bincount(places[places > 0], minlength=len(order)).reshape(-1, len(scheme.shapes))
         # Most places are used too seldom to judge alone, so their delay and shape count too.
         merit = (uses + 2 * np.outer(uses.sum(1), uses.sum(0)) / max(uses.sum(), 1)).ravel()

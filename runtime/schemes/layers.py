@@ -64,6 +64,7 @@ class LayersScheme(StagesScheme):
             bits=int(widths.sum()),
             paths=self.paths,
             starts=self.starts,
+            damping=self.damping,
             edges=self.edges,
             widths=widths,
             **{name: getattr(self, f"later_{name}") for name in _OWN_TABLES},

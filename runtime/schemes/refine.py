@@ -47,7 +47,10 @@ def _search(
         slopes, curvature = _derivatives(e, x, earlier, ramps, shapes)
         along = np.maximum(np.abs(slopes.real), np.abs(slopes.imag))
         by_group = (sizes * (2 * along - sizes * curvature)).reshape(*x.shape[:2], -1, GROUPS)
-        promises = _gain(e, x)[..., None] + np.maximum(by_group.max(2), 0)
+        # A term also lengthens x, by which the rise is divided.
+        squares = sizes.reshape(-1, GROUPS)[by_group.argmax(2), np.arange(GROUPS)] ** 2
+        growth = 1 + scheme.damping * squares / best_fit(e, x)[1].mean(2)
+        promises = _gain(e, x)[..., None] + np.maximum(by_group.max(2), 0) / growth
         parent, group = np.divmod(_greatest(promises.reshape(len(e), -1), scheme.paths), GROUPS)
         offers = by_group[sample, parent, :, group]
         place = np.where(offers.max(2) > 0, offers.argmax(2) * GROUPS + group, 0)

@@ -22,7 +22,7 @@ from cbedge.runtime.schemes.refine import GROUPS, QUARTER_TURNS, best_words
 from cbedge.runtime.schemes.scheme import TIE, Graph, Scheme, Widths, split_planes
 
 MAX_PATHS, MAX_SHAPES, MAX_DELAYS, MAX_AMPLITUDE = 16, 128, 32, 100
-_SEARCH_ONLY = ("paths", "starts")
+_SEARCH_ONLY = ("paths", "starts", "damping")
 _TIE_TRIALS = 32
 _TIE_LOSS, _MEAN_TIE_LOSS = 0.02, 5e-4  # the SGCS that ties may cost: once, and for each sample
 
@@ -55,7 +55,7 @@ class StagesScheme(Scheme):
     A carrier with the phases of a steering vector turns every term along with the first beam, so
     that all directions share one table. Carriers of ones leave the terms where they are.
 
-    A shorter report has fewer and narrower stages. A narrowed stage's word counts along
+    A shorter report ends early. If that narrows its last stage, the stage's word counts along
     `favourites`, and not along the places d * shapes + j themselves.
     """
 
@@ -71,6 +71,7 @@ class StagesScheme(Scheme):
     phases: np.ndarray  # float32 (stage,) in turns
     amplitudes: np.ndarray  # float32 (stage, 2 * pair, shape), zero outside `term_places`
     starts: int = 4  # first beams that the search begins from, if it has as many paths
+    damping: float = 0.0  # how far the search allows for a term lengthening the sum
     # int16 (2 * pair * shape,): every place, the most useful first, after place 0.
     favourites: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
 
@@ -78,6 +79,8 @@ class StagesScheme(Scheme):
         super().__post_init__()
         check_range("The number of search paths", self.paths, MAX_PATHS)
         check_range("The number of first beams to search from", self.starts, MAX_PATHS)
+        if not 0 <= self.damping <= 10:
+            raise CbedgeError("The search's damping is out of range.")
         self._check_layout()
         stages, shapes = self.phases.size, self.shapes.size // self.antennas
         for name in ("beams", "carriers"):
@@ -199,11 +202,8 @@ class StagesScheme(Scheme):
         return covariance_graph(self.edges, self.antennas)
 
     def layer_widths(self, bits: int) -> np.ndarray:
-        """As few stages as hold these bits, narrowed widest first, and the later among equals."""
-        widths = self.widths * (np.cumsum(self.widths) - self.widths < bits)
-        for _ in range(widths.sum() - bits):
-            widths[len(widths) - 1 - widths[:0:-1].argmax()] -= 1
-        return widths.astype(np.int64)
+        """The stages that these bits fill, and what is left for the next."""
+        return np.diff(np.cumsum(self.widths).clip(max=bits), prepend=0).astype(np.int64)
 
     def report_widths(self, rank: int, bits: int) -> np.ndarray:
         """The layers share the bits equally, and the first ones get any that are left."""

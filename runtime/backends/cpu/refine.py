@@ -269,7 +269,10 @@ def _make_offers(
 ) -> None:
     """For each group of shapes, the best place, and its rise plus the path's lead on the first."""
     _, subbands, _, shapes = paths.x_on_shapes.shape
-    lower = tables.waves.shape[2]
+    lower, power = tables.waves.shape[2], 0.0
+    for t in range(subbands):
+        power += max(paths.powers[path, t], LEAST_POWER)
+    damping = splat(tables.damping * subbands / power)
     for group in range(0, GROUPS, LANES):
         best = (splat(0), splat(0))
         for shape in range(group, shapes, GROUPS):
@@ -288,10 +291,14 @@ def _make_offers(
             half = curvature * splat(0.5)
             best = _scan_delays(tables, stage, amplitudes, shape, folded, half, best)
         half_rise, first_lane_place = best
-        store(promises, group, fma(splat(2), half_rise, splat(lead)))
         store(places, group, where(greater(half_rise, splat(0)), first_lane_place, splat(-LANES)))
         for lane in range(LANES):
             places[group + lane] = max(places[group + lane] + np.float32(lane), np.float32(0))
+            promises[group + lane] = (
+                amplitudes[divmod(np.uint32(places[group + lane]), np.uint32(shapes))] ** 2
+            )
+        growth = fma(damping, load(promises, group), splat(1))
+        store(promises, group, fma(splat(2), half_rise / growth, splat(lead)))
 
 
 @inline

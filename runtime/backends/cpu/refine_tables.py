@@ -18,6 +18,7 @@ class StageTables(NamedTuple):
     widths: np.ndarray
     starts: int
     paths: int
+    damping: float
     beam_blocks: np.ndarray  # float32 (block, antenna, parts, beam of the block)
     unturned_beams: np.ndarray  # complex64 (beam, antenna)
     carriers: np.ndarray  # complex64 (beam, antenna)
@@ -45,6 +46,7 @@ def stage_tables(scheme: StagesScheme) -> StageTables:
         widths=scheme.widths.astype(np.int64),
         starts=scheme.start_count,
         paths=scheme.paths,
+        damping=float(scheme.damping),
         beam_blocks=table(_parts(blocks.swapaxes(1, 2), 2)),
         unturned_beams=table(scheme.unturned_beams, np.complex64),
         carriers=table(scheme.carriers, np.complex64),

@@ -192,6 +192,7 @@ def _stages(scheme: StagesScheme) -> Plan:
             "DELAYS": delays,
             "SHAPES": shape_count,
             "GROUPS": GROUPS,
+            "DAMPING": float(scheme.damping),
             "PATHS": scheme.paths,
             "STARTS": scheme.start_count,
             "LEAST_POWER": LEAST_POWER,

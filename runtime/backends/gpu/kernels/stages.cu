@@ -50,6 +50,12 @@ struct Path {
     for (const Fit& fit : fits) sum += power_of(fit.inner) * fit.inverse;
     return sum;
   }
+
+  __device__ float mean_power() const {
+    float sum = 0;
+    for (const Fit& fit : fits) sum += fmaxf(fit.power, LEAST_POWER);
+    return sum / SUBBANDS;
+  }
 };
 
 struct Choice { int parent, word; };
@@ -192,8 +198,13 @@ struct Search {
       atomicMin(&offers[p * GROUPS + j % GROUPS], best_word(stage, width, before[p], j));
     }
     __syncthreads();
-    if (has_offer)
-      promises[offer] = gain_key(before[offer / GROUPS].gain() + gain_of(offers[offer]), offer);
+    if (has_offer) {
+      // A term also lengthens x, by which the rise is divided.
+      const Path& path = before[offer / GROUPS];
+      const float square = power_of(Term(set(), stage, index_of(offers[offer])).weight);
+      const float growth = 1 + DAMPING * square / path.mean_power();
+      promises[offer] = gain_key(path.gain() + gain_of(offers[offer]) / growth, offer);
+    }
     __syncthreads();
     if (!has_offer) return;
     const int rank = rank_among(promises, path_count * GROUPS, offer);
