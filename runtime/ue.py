@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.runtime.adaptation import adapt
+from cbedge.runtime.adaptation import adapt, choose_cqi
 from cbedge.runtime.backends import open_backend
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.codebook import Codebook, as_codebook
@@ -202,6 +202,7 @@ class UE(Closing):
         """Pay for first calls and page faults now, not on the user's first frame."""
         noise = np.random.default_rng(0).standard_normal((*self.frame_shape, 2), np.float32)
         self.encode(noise.view(np.complex64)[..., 0])
+        choose_cqi(np.ones((1, 1, 1)), np.ones((1, 1, 1), bool))  # it makes its table
 
 
 def _checked_noise(noise_power: ArrayLike, count: int) -> np.ndarray:

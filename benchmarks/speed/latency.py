@@ -25,7 +25,9 @@ PAPER_BITS = 11
 def load_frames(channels: Channels, count: int) -> np.ndarray:
     """The first frames that are not blank. Many overflow the caches, as live ones would."""
     count = min(count, channels.frame_shape.frames_in(MOST_FRAME_BYTES))
-    frames = channels.read(0, count)
+    if channels.rx > 1:
+        log.info("The rivals take one UE antenna, so each antenna is timed as a frame of its own.")
+    frames = channels.read(0, -(-count // channels.rx)).reshape(-1, *channels.frame_shape)[:count]
     blank = is_blank(frames)
     if blank.all():
         raise CbedgeError(f"The first {len(frames)} frames are all zeros. Give other channels.")

@@ -1,6 +1,7 @@
 function w = cbedge_decode(tables, feedback, row)
 % The precoder for one row of a feedback file, as 'cbedge decode' gives it: complex
-% (subcarrier, antenna), and zeros if that frame had no index.
+% (subcarrier, antenna), or from a codebook of rank 2 or more (layer, subcarrier, antenna). It has
+% zeros for unused layers, and for a frame that had no report.
 %
 %   tables = load('table.mat');        % from: cbedge export site.cbk -o table.mat
 %   feedback = load('feedback.mat');   % from: cbedge run site.cbk test.npy -o feedback.mat
@@ -9,5 +10,16 @@ function w = cbedge_decode(tables, feedback, row)
 if ~isequal(tables.fingerprint, feedback.fingerprint)
     error('cbedge:codebook', 'The feedback was made with another codebook than these tables.');
 end
-w = cbedge_precoder(tables, feedback.index(row, :)) * double(feedback.valid(row));
+[rank, bits, most_rank] = deal(1, tables.bits, 1);
+if isfield(feedback, 'rank') && feedback.valid(row)
+    [rank, bits] = deal(feedback.rank(row), feedback.report_bits(row));
+end
+if isfield(tables, 'layers'), most_rank = tables.layers; end
+w = zeros(most_rank, tables.subcarriers, tables.antennas);
+if feedback.valid(row)
+    w(1:rank, :, :) = cbedge_precoder(tables, feedback.index(row, :), rank, bits);
+end
+if most_rank == 1
+    w = reshape(w, tables.subcarriers, tables.antennas);
+end
 end

@@ -1,6 +1,6 @@
-function [w, age] = cbedge_latest(file, ue)
-% A UE's newest precoder, (subcarrier, antenna), and the seconds since it arrived.
-% Both are empty until that UE has reported.
+function [w, age, rank, cqi] = cbedge_latest(file, ue)
+% A UE's newest precoder, shaped as cbedge_decode gives it, the seconds since it arrived, its rank,
+% and its CQI or -1. All are empty until that UE has reported.
 %
 %   % while this runs: cbedge serve site.cbk --port 5600 --latest latest.mat
 %   [w, age] = cbedge_latest('latest.mat', 7);
@@ -8,11 +8,12 @@ function [w, age] = cbedge_latest(file, ue)
 latest = load(file);
 row = find(latest.ue == ue);
 if isempty(row)
-    w = [];
-    age = [];
+    [w, age, rank, cqi] = deal([]);
     return
 end
-w = reshape(latest.precoders(row, :, :), size(latest.precoders, 2), []);
+sizes = size(latest.precoders);
+w = reshape(latest.precoders(row, :), [sizes(2:end), 1]);
+[rank, cqi] = deal(double(latest.rank(row)), double(latest.cqi(row)));
 if exist('OCTAVE_VERSION', 'builtin')
     age = time() - latest.arrival_time(row);
 else

@@ -12,6 +12,8 @@ import scipy.io
 from cbedge.codebooks import design
 from cbedge.runtime import BS, Sender
 from cbedge.runtime.feedback import Recorder
+from cbedge.runtime.feedback.containers import save_tables
+from cbedge.runtime.packing import to_rows
 from cbedge.runtime.report import Report
 from tests.conftest import ROOT
 from tests.runtime.link.test_live import finish, start_server
@@ -66,3 +68,26 @@ def test_a_55_bit_ues_live_precoder(cbedge, start_cbedge):
     w = octave("[w, age] = cbedge_latest('latest.mat', 7); assert(age >= 0 && age < 600)")
     finish(server)
     np.testing.assert_array_equal(w, BS("site.cbk").precoder(index))
+
+
+@pytest.mark.parametrize(("kind", "bits"), [("layers", 27), ("layers", 121), ("stages", 56)])
+def test_layers_and_shorter_reports(cbedge, kind, bits):
+    codebook, draw = synthetic_codebook(kind, 20, 6, bits), random.Random(0)
+    codebook.save("site.cbk")
+    sizes = [(r, n) for r in range(1, codebook.rank + 1) for n in (bits, bits - 1, bits * 2 // 3)]
+    reports = [Report(draw.getrandbits(size), size, rank) for rank, size in sizes]
+    reports.append(Report(0, bits, codebook.rank))
+    cbedge("export", "site.cbk", "-o", "table.mat")
+    rows = {
+        "index": to_rows([report.index for report in reports], bits),
+        "rank": np.uint8([report.rank for report in reports]),
+        "report_bits": np.uint16([report.bits for report in reports]),
+        "valid": np.ones(len(reports), bool),
+    }
+    save_tables("feedback.mat", rows, codebook.fingerprint)
+    w = octave(f"""
+        tables = load('table.mat'); feedback = load('feedback.mat');
+        fail('cbedge_precoder(tables, feedback.index(1, :), 5)', 'no report of rank 5');
+        for row = 1:{len(reports)}, w(row, :) = cbedge_decode(tables, feedback, row)(:); end""")
+    expected = BS(codebook).precoder_batch(reports)
+    np.testing.assert_allclose(w.reshape(expected.shape, order="F"), expected, atol=1e-4)
