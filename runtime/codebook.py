@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -84,7 +85,6 @@ class Codebook:
 
     def save(self, path: PathLike) -> None:
         members = self._members()
-        members[CHECKSUM] = _digest(members).encode()
         with write_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
             for name, content in members.items():
                 # A bare ZipInfo has a fixed date, so one codebook is always the same bytes.
@@ -103,6 +103,10 @@ class Codebook:
                     f"({str(error).rstrip('.')}). Copy it again, or make one with 'cbedge design'."
                 ) from error
 
+    def __reduce__(self) -> tuple[Callable[..., "Codebook"], tuple[dict[str, bytes]]]:
+        """As a file holds it, without the tables that were worked out since."""
+        return self._from_members, (self._members(),)
+
     def _members(self) -> dict[str, bytes]:
         values = self.scheme.stored()
         tables = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
@@ -113,13 +117,14 @@ class Codebook:
             "design": self.design,
             "scores": self.scores,
         }
-        return {
+        members = {
             HEADER: json.dumps(header, indent=1).encode(),
             ENCODER: self.encoder_onnx,
             FINGERPRINT: self.fingerprint.encode(),
             MARKS: npy_bytes(self.training_marks),
             **{f"tables/{name}.npy": npy_bytes(table) for name, table in tables.items()},
         }
+        return {**members, CHECKSUM: _digest(members).encode()}
 
     @classmethod
     def _from_members(cls, members: dict[str, bytes]) -> "Codebook":

@@ -1,6 +1,5 @@
 """The UE side: a channel frame in, a report out."""
 
-import threading
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -18,12 +17,15 @@ from cbedge.runtime.report import Report, Reports, join
 from cbedge.runtime.support.closing import Closing
 from cbedge.runtime.support.cores import frames_per_share, in_parallel
 from cbedge.runtime.support.files import PathLike
+from cbedge.runtime.support.forks import new_lock
 
 _COMPLEX64 = np.dtype(np.complex64)
 
 
 class UE(Closing):
     """Encodes channel frames with one codebook. Threads may share it.
+
+    It can be sent to another process, which opens the same back end for itself.
 
     subcarriers: the UE's own grid over the codebook's band. The BS's may differ.
 
@@ -41,7 +43,7 @@ class UE(Closing):
         self._scheme = self.codebook.scheme
         self._widths = self._scheme.field_widths
         self._requests: dict[tuple[range, int], np.ndarray] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock(self)
         self._warm_up()
 
     def encode(self, frame: ArrayLike) -> int:
@@ -133,6 +135,9 @@ class UE(Closing):
         """Free the back end's resources now."""
         with self._lock:
             self._backend.close()
+
+    def __reduce__(self) -> tuple[type["UE"], tuple[Codebook, str]]:
+        return type(self), (self.codebook, self.backend)
 
     def _checked(self, frames: np.ndarray, leading_axes: tuple[str, ...]) -> np.ndarray:
         """As (sample, rx, subcarrier, antenna)."""

@@ -54,7 +54,7 @@ class GpuBackend(Backend):
         self._plain = np.array([[target.plan.scheme.field_widths]])
         self._pipeline = self._gpu.call(target.load, parts)
         # It also runs on garbage collection and at exit, while CUDA is still alive.
-        self._free = weakref.finalize(self, self._gpu.call, self._pipeline.free)
+        self._free = weakref.finalize(self, self._gpu.release, self._pipeline.free)
 
     def search(self, frame: np.ndarray) -> list[int]:
         return self.search_request(frame[None, None], self._plain)[0, 0].tolist()

@@ -1,5 +1,6 @@
 """The GPU, and the CUDA context in which all work on it runs."""
 
+import os
 import traceback
 from collections.abc import Callable
 from functools import cache
@@ -7,6 +8,7 @@ from typing import Any, TypeVar
 
 from cbedge.runtime.backends.builds import GapError
 from cbedge.runtime.backends.gpu.prerequisites import import_pycuda, no_device, one_line
+from cbedge.runtime.errors import BackendUnavailableError
 
 Result = TypeVar("Result")
 
@@ -22,11 +24,17 @@ class Gpu:
             self._context = device.retain_primary_context()
         except self.cuda.Error as error:
             raise no_device(error) from error
+        self._process = os.getpid()
         self.name = device.name()
         self.architecture = "sm_{}{}".format(*device.compute_capability())
         self.multiprocessors = device.get_attribute(self.cuda.device_attribute.MULTIPROCESSOR_COUNT)
         major, minor = divmod(self.cuda.get_driver_version(), 1000)
         self.driver_version = f"{major}.{minor // 10}"
+
+    def release(self, work: Callable[[], None]) -> None:
+        """`call`, for freeing things, which a forked child leaves to its parent."""
+        if os.getpid() == self._process:
+            self.call(work)
 
     def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run `work` with the context current, in whichever thread this is.
@@ -34,6 +42,11 @@ class Gpu:
         PyCUDA aborts at exit if a context is left pushed. A `with` block, or a push ahead of the
         `try`, would leave a moment in which Ctrl-C does that.
         """
+        if os.getpid() != self._process:
+            raise BackendUnavailableError(
+                "CUDA does not work in a process that was forked after it started. Start the "
+                "processes with multiprocessing.get_context('spawn'), or use the cpu back end."
+            )
         try:
             self._context.push()
             return work(*arguments)

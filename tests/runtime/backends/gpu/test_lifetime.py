@@ -57,3 +57,10 @@ def test_ctrl_c_within_a_frame(gpu, open_ue, step):
     interrupt()
     assert_matches_reference(ue, H[1:])
     interrupt()  # closing must now wait for the work in flight
+
+
+def test_a_forked_child_is_told_that_cuda_does_not_follow_it(gpu, backend, monkeypatch):
+    with export.open_ue(CODEBOOK, backend) as ue, monkeypatch.context() as child:
+        child.setattr("os.getpid", lambda: -1)
+        with pytest.raises(CbedgeError, match="spawn"):
+            ue.encode(H[0])
