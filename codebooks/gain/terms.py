@@ -28,7 +28,7 @@ class _Encoded:
     """A batch's terms, (sample, stage, ...), and what they leave, before the carriers turn them."""
 
     first: np.ndarray  # (sample,)
-    delay: np.ndarray
+    ramp: np.ndarray
     shape: np.ndarray
     profiles: np.ndarray  # (sample, stage, subband): amplitude * quarter turn * ramp
     residual: np.ndarray  # (sample, subband, antenna): conj(c) (e - c x), the gain's gradient
@@ -60,7 +60,7 @@ def rank_favourites(
 ) -> StagesScheme:
     """Order the places by their use in a last stage that is narrowed a bit at a time."""
     quick, order = replace(scheme, paths=_RANKING_PATHS), scheme.favourites
-    stage = min(_RANKED_STAGE, np.count_nonzero(scheme.widths[1:] == scheme.widths[1]))
+    stage = min(_RANKED_STAGE, int((scheme.widths[1:] == scheme.widths[1]).sum()))
     before = scheme.widths[:stage].sum()
     for width in range(scheme.widths[1], _NARROWEST_RANKED - 1, -1):
         widths = scheme.layer_widths(before + width)
@@ -99,7 +99,7 @@ def _improved(scheme: StagesScheme, batch: _Encoded) -> StagesScheme:
     sample, stage = np.nonzero(batch.profiles[..., 0])  # the words that add something
     if not len(sample):
         return replace(scheme, beams=beams)
-    delay, shape = batch.delay[sample, stage], batch.shape[sample, stage]
+    delay, shape = batch.ramp[sample, stage] % scheme.ramps.shape[1], batch.shape[sample, stage]
     profiles = batch.profiles[sample, stage]
     weights = batch.weights[sample] * np.abs(profiles[:, 0]) ** 2
     pulls = (batch.profiles.conj() @ batch.residual)[sample, stage]

@@ -30,7 +30,7 @@ _TIE_LOSS, _MEAN_TIE_LOSS = 0.02, 5e-4  # the SGCS that ties may cost: once, and
 class Terms(NamedTuple):
     """What reports add to their first beams: (sample, stage, ...)."""
 
-    delay: np.ndarray
+    ramp: np.ndarray  # stage * delays + d
     shape: np.ndarray
     profiles: np.ndarray  # (sample, stage, subband): amplitude * quarter turn * ramp
 
@@ -181,6 +181,10 @@ class StagesScheme(Scheme):
         return np.argsort(self.stage_favourites, axis=1)
 
     @cached_property
+    def _first_places(self) -> np.ndarray:
+        return np.arange(0, self.amplitudes.size, self.amplitudes[0].size)
+
+    @cached_property
     def _sizes(self) -> np.ndarray:
         return np.diff(self.edges.astype(np.intp))
 
@@ -286,11 +290,13 @@ class StagesScheme(Scheme):
         return received_power(e.conj(), w[:, :, self.edges[:-1]]).sum((1, 2))
 
     def terms(self, fields: np.ndarray) -> Terms:
-        place, turn = np.divmod(fields[:, 1:], 4)
-        delay, shape = np.divmod(place, len(self.shapes))
-        stage = np.arange(len(self.phases))
-        sizes = self.amplitudes[stage, delay, shape] * QUARTER_TURNS.take(turn)
-        return Terms(delay, shape, sizes[..., None] * self.ramps[stage, delay])
+        words = fields[:, 1:]
+        places = (words >> 2) + self._first_places  # counted through all stages
+        ramp, shape = np.divmod(places, len(self.shapes))
+        sizes = self.amplitudes.take(places) * QUARTER_TURNS.take(words & 3)
+        profiles = self.ramps.reshape(-1, self.subbands).take(ramp, 0)
+        profiles *= sizes[..., None]
+        return Terms(ramp, shape, profiles)
 
     def unturned_sums(self, first: np.ndarray, terms: Terms) -> np.ndarray:
         """The first beams plus their terms, before the carriers: (sample, subband, antenna)."""
