@@ -10,16 +10,28 @@ import numpy as np
 from scipy import fft
 
 from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.channels import Channels
 from cbedge.runtime.frames import at_unit_scale, with_rx
-from cbedge.runtime.metrics import row_power
+from cbedge.runtime.metrics import row_power, scale_to_unit_rows
 
 AMPLE_FRAMES = 400
+_MOST_BYTES = 64 << 20
+_ALIKE = 0.99  # frames that correlate this well are one piece of evidence
 _TAPS = 4  # kept from each UE antenna's channel
 _FULL_COHERENCE = 0.999  # above this, differences are rounding
 # Noise alone gives a contrast of up to ln(1.5) / 2, since adjacent steps share a port.
 _LEAST_CONTRAST = 0.2
 # In TR 38.901's models polarisations give 0.2 to 0.4, and rows under 0.14 at 3 wavelengths apart.
 _POLARISED_IMBALANCE = 0.16
+
+
+def geometry_of(channels: Channels, array: str | None) -> Geometry:
+    """The array as named, or else its likeliest form."""
+    if array is not None:
+        return Geometry.parse(array, channels.frame_shape.antennas)
+    fitting = channels.frame_shape.frames_in(_MOST_BYTES, channels.rx)
+    count = min(len(channels), AMPLE_FRAMES, fitting)
+    return find_array(channels.take(np.linspace(0, len(channels) - 1, count).astype(int)))
 
 
 def find_array(frames: np.ndarray) -> Geometry:
@@ -29,12 +41,12 @@ def find_array(frames: np.ndarray) -> Geometry:
     scale. Blank and non-finite frames are passed over, and `AMPLE_FRAMES` are enough.
     """
     spread = with_rx(frames)[:: max(1, len(frames) // AMPLE_FRAMES)]
-    taps = [_strongest_taps(frame) for frame in spread if frame.any() and np.isfinite(frame).all()]
+    usable = [frame for frame in spread if frame.any() and np.isfinite(frame).all()]
     antennas = frames.shape[-1]
-    if len(taps) < 2:
+    if len(usable) < 2:
         return Geometry({"h": antennas})
-    paths = np.concatenate(taps)
-    least_contrast = _LEAST_CONTRAST + 1 / np.sqrt(len(taps))  # few frames can mislead
+    paths = np.concatenate([_strongest_taps(frame) for frame in usable])
+    least_contrast = _LEAST_CONTRAST + 1 / np.sqrt(_distinct(usable))  # few frames can mislead
     fastest = _row_length(paths.reshape(len(paths), -1, 1), least_contrast)
     middle = _row_length(paths.reshape(len(paths), -1, fastest), least_contrast)
     sizes = [size for size in (antennas // (fastest * middle), middle, fastest) if size > 1]
@@ -43,6 +55,13 @@ def find_array(frames: np.ndarray) -> Geometry:
     if len(sizes) == 3 and 2 not in sizes:  # several panels: only a polarisation makes a third axis
         sizes = [antennas // fastest, fastest]
     return _named(paths.reshape(-1, *sizes))
+
+
+def _distinct(frames: list[np.ndarray]) -> float:
+    """How many different channels there are, when copies count once."""
+    step = max(1, frames[0].shape[1] // 16)
+    rows = scale_to_unit_rows(at_unit_scale(np.array([h[0, ::step].ravel() for h in frames])))
+    return float((1 / (np.abs(rows @ rows.conj().T) > _ALIKE).sum(1)).sum())
 
 
 def _strongest_taps(frame: np.ndarray) -> np.ndarray:

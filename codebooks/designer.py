@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.codebooks.array_finder import AMPLE_FRAMES, find_array
+from cbedge.codebooks.array_finder import geometry_of
 from cbedge.codebooks.geometry import Geometry
-from cbedge.codebooks.samples import Samples, split_samples
+from cbedge.codebooks.samples import split_samples
 from cbedge.codebooks.validation import validation_scores
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.channels import Channels, as_channels
@@ -21,8 +21,6 @@ from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.limits import MAX_RANK, check_range
 from cbedge.runtime.schemes import METHODS
 from cbedge.runtime.support.progress import log
-
-_ARRAY_BYTES = 64 << 20
 
 # Each method has a subpackage of its name here, with two functions:
 #   samples_needed(frame_shape, bits, **options) checks the request before any slow work, and
@@ -79,7 +77,9 @@ def design(
         channels.take(split.training.numbers[: sample_size(channels.frame_shape)])
     ):
         log.warning("These channels jump at mid-band: check whether they need --fft-order.")
-    geometry = given or _found_array(split.training)
+    geometry = given or geometry_of(channels, None)
+    if not given:
+        log.info("The array looks like %s. --array says otherwise.", geometry)
     if "geometry" in signature(designer.fit).parameters:
         options["geometry"] = geometry
     scheme, record = designer.fit(split.training, split.validation, bits, rng, **options)
@@ -106,11 +106,3 @@ def _check_rank(rank: int, channels: Channels) -> None:
             raise CbedgeError(
                 f"Rank {rank} needs as many {side} antennas, and these channels have {antennas}."
             )
-
-
-def _found_array(training: Samples) -> Geometry:
-    channels = training.channels
-    count = min(AMPLE_FRAMES, channels.frame_shape.frames_in(_ARRAY_BYTES, channels.rx))
-    geometry = find_array(channels.take(training.numbers[:: -(-len(training) // count)]))
-    log.info("The array looks like %s. --array says otherwise.", geometry)
-    return geometry

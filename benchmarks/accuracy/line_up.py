@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cbedge.benchmarks.accuracy.layered_feedback import CodebookFeedback
 from cbedge.benchmarks.rivals import Geometry, Subbands
 from cbedge.benchmarks.rivals.contender import CodebookContender
-from cbedge.benchmarks.rivals.precoders import geometry_of
+from cbedge.codebooks.array_finder import geometry_of
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.limits import MAX_SEARCH_BITS

@@ -4,23 +4,11 @@ import numpy as np
 
 from cbedge.benchmarks.rivals.contender import StandardRival
 from cbedge.benchmarks.rivals.panel import Panel, standard_panel
-from cbedge.codebooks.array_finder import AMPLE_FRAMES, find_array
-from cbedge.codebooks.geometry import Geometry
+from cbedge.codebooks.array_finder import geometry_of
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.frames import is_blank
 
 _BATCH_SAMPLES = 32
-_FINDING_BYTES = 64 << 20
-
-
-def geometry_of(channels: Channels, array: str | None) -> Geometry:
-    """The array as named, or else its likeliest form."""
-    if array is not None:
-        return Geometry.parse(array, channels.frame_shape.antennas)
-    count = min(
-        len(channels), AMPLE_FRAMES, channels.frame_shape.frames_in(_FINDING_BYTES, channels.rx)
-    )
-    return find_array(channels.take(np.linspace(0, len(channels) - 1, count).astype(int)))
 
 
 def panel_of(channels: Channels, array: str | None) -> Panel:
