@@ -16,9 +16,9 @@ _OPTIONS = [
     click.option(
         "--axes",
         metavar="NAMES",
-        help="A name for each axis, such as sample,antenna,subcarrier (also rx, symbol, reim, "
-        "delay, angle), or a tool: sionna, sionna-uplink, deepmimo, cost2100, quadriga, matlab5g, "
-        "csinet.",
+        help="A name for each axis, such as sample,antenna,subcarrier (also rx, slot, symbol, "
+        "reim, delay, angle), or a tool: sionna, sionna-uplink, deepmimo, cost2100, quadriga, "
+        "matlab5g, csinet.",
     ),
     click.option("--antennas", type=int, help="The number of BS antennas, to settle the axes."),
     click.option(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.runtime.channels.layout import Layout, Shape
+from cbedge.runtime.channels.layout import Layout, Shape, own_axes
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape, at_unit_scale
 from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
@@ -24,10 +24,12 @@ class Channels(ABC):
         several antennas. What is read has the same axes.
     reading: one line that says where the frames come from and how the axes were read.
     layout: how a file's array became frames; of several files, the first one's.
+    slots: how many samples in a row are one UE's frames, in time order. Of several files, the most.
     """
 
     shape: Shape
     reading: str
+    slots = 1
     layout = Layout(("sample", "subcarrier", "antenna"))
 
     @abstractmethod
@@ -61,7 +63,12 @@ class Channels(ABC):
     @property
     def groups(self) -> np.ndarray:
         """An ascending label per sample. Samples with one label are near copies of each other."""
-        return np.arange(len(self))
+        return np.arange(len(self)) // self.slots
+
+    @property
+    def run_starts(self) -> np.ndarray:
+        """The sample at which each UE's frames start. A group may hold several UEs of one drop."""
+        return np.arange(0, len(self), self.slots)
 
     def read(self, start: int, stop: int) -> np.ndarray:
         """Samples start to stop as C-contiguous complex64, all finite. Blank ones stay."""
@@ -108,18 +115,20 @@ class Channels(ABC):
 
 class ArrayChannels(Channels):
     def __init__(self, h: np.ndarray) -> None:
-        if h.ndim not in (3, 4) or h.dtype.kind != "c":
+        if h.ndim not in (3, 4, 5) or h.dtype.kind != "c":
             raise CbedgeError(
-                "Channels must be complex (sample, subcarrier, antenna) or (sample, rx, "
-                f"subcarrier, antenna), not {h.dtype} {h.shape}."
+                "Channels must be complex (sample, [[slot,] rx,] subcarrier, antenna), not "
+                f"{h.dtype} {h.shape}."
             )
         check_frame_shape(*h.shape[-2:])
-        if h.ndim == 4:
-            check_range("The number of UE antennas, on the second axis,", h.shape[1], MAX_RX)
-            self.layout = Layout(("sample", "rx", "subcarrier", "antenna"))
+        self.layout = Layout(own_axes(h.ndim))
+        self.reading = f"{h.shape} as {self.layout.describe()}"
+        if h.ndim > 3:
+            check_range("The number of UE antennas, before subcarriers,", h.shape[-3], MAX_RX)
+        if h.ndim == 5:
+            self.slots, h = max(1, h.shape[1]), h.reshape(-1, *h.shape[2:])
         self._h = h[:, 0] if h.shape[1:-2] == (1,) else h
         self.shape = self._h.shape
-        self.reading = f"{h.shape} as {self.layout.describe()}"
 
     @property
     def parallel_reads(self) -> bool:

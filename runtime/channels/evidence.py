@@ -22,7 +22,7 @@ def smoother_axes(stored: Stored, layout: Layout) -> str | None:
 
     Shape alone cannot tell (sample, antenna, subcarrier) from (subcarrier, antenna, sample).
     """
-    group, sample_axes = layout.group_axis(stored.shape), layout.sample_axes(stored.shape)
+    group, sample_axes = layout.group_axis(stored.shape), layout.sample_axes()
     if group is None or layout.length(stored.shape, "subcarrier") == 1:
         return None
     (band,) = layout.positions("subcarrier")
@@ -31,7 +31,7 @@ def smoother_axes(stored: Stored, layout: Layout) -> str | None:
     for axis in (group, band):
         start = stored.shape[axis] // 4  # clear of guard bands and a DC null
         box[axis] = slice(start, min(start + _PATCH, stored.shape[axis]))
-    h = layout.frames(stored.read(tuple(box)), sample_axes)
+    h = layout.frames(stored.read(tuple(box)))
     with np.errstate(all="ignore"):  # a blank or broken patch gives NaN, which is no evidence
         copies = np.array_equal(h[1:], h[:-1])
         if copies or not (_likeness(h) > 0.9 and _likeness(h.swapaxes(0, 1)) < 0.7):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from itertools import permutations
 
-from cbedge.runtime.channels.layout import SAMPLE_NAMES, TOOL_AXES, Layout, Names, Shape
+from cbedge.runtime.channels.layout import SAMPLE_NAMES, TOOL_AXES, Layout, Names, Shape, own_axes
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.limits import MAX_ANTENNAS, MAX_SUBCARRIERS
 
@@ -70,6 +70,8 @@ def _readings(
         return [axes for axes in readings if test(axes, shape)]
 
     own = _name_rx(("sample",) * (len(shape) - 2) + ("subcarrier", "antenna"), shape)
+    if len(shape) == 5 and (shape[2] == 1 or "rx" in own):
+        own = own_axes(5)
     tools = list(filter(fits, where(_tool_could_write, _tool_readings(len(shape), matlab))))
     plain = len(shape) in (2, 3) or (len(shape) > 3 and shape[-2] > 1)
     known = _distinct([own, *tools] if plain and fits(own) else tools, shape)

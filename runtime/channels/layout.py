@@ -11,7 +11,8 @@ from cbedge.runtime.errors import CbedgeError
 Shape = tuple[int, ...]
 Names = tuple[str, ...]
 
-SAMPLE_NAMES = ("sample", "symbol")
+TIME_NAMES = ("slot", "symbol")
+SAMPLE_NAMES = ("sample", *TIME_NAMES)  # in the order in which they fold, outermost first
 BAND_NAMES = ("subcarrier", "delay")
 ARRAY_NAMES = ("antenna", "angle")
 FRAME_NAMES = ("rx", "subcarrier", "antenna")
@@ -26,7 +27,8 @@ TOOL_AXES = {
     "matlab5g": ("subcarrier", "symbol", "rx", "antenna"),
 }
 _SYNONYMS = {
-    **dict.fromkeys(["batch", "user", "snapshot", "slot"], ("sample",)),
+    **dict.fromkeys(["batch", "user", "snapshot"], ("sample",)),
+    "time": ("slot",),
     "tx": ("antenna",),
     **TOOL_AXES,
 }
@@ -44,6 +46,12 @@ CSINET_AXES: dict[Shape, Names] = {  # by the shape of one sample
 _MATLAB_COMPLEX = {
     np.dtype([("real", f"<f{size}"), ("imag", f"<f{size}")]): f"<c{2 * size}" for size in (4, 8)
 }
+
+
+def own_axes(count: int) -> Names:
+    """cbedge's order: (sample, [[slot,] rx,] subcarrier, antenna), or a single frame."""
+    between = ("slot", "rx")[5 - min(count, 5) :]
+    return (*["sample"] * max(1, count - 4), *between, "subcarrier", "antenna")[-count:]
 
 
 def parse_axes(axes: str | Sequence[str]) -> Names:
@@ -98,10 +106,9 @@ class Layout:
     def length(self, shape: Shape, *names: str) -> int:
         return math.prod(shape[axis] for axis in self.positions(*names))
 
-    def sample_axes(self, shape: Shape) -> list[int]:
-        """The axes that fold into samples: the group axis, then the rest in stored order."""
-        outermost = self.group_axis(shape)
-        return sorted(self.positions(*SAMPLE_NAMES), key=lambda axis: axis != outermost)
+    def sample_axes(self) -> list[int]:
+        """The axes that fold into samples: UE by UE, and each UE's frames in time order."""
+        return [axis for name in SAMPLE_NAMES for axis in self.positions(name)]
 
     def group_axis(self, shape: Shape) -> int | None:
         """The first sample axis longer than 1. Along it, channels are taken as independent."""
@@ -129,20 +136,15 @@ class Layout:
         lengths = dict(zip(FRAME_NAMES, (rx, *frame_shape), strict=True))
         return tuple(lengths.get(name, 1) for name in self.axes)
 
-    def frames(self, stored: np.ndarray, sample_axes: Sequence[int] | None = None) -> np.ndarray:
-        """Complex (sample, [rx,] subcarrier, antenna), which may be a view of `stored`.
-
-        sample_axes: the folding order, where `stored` is only a part of the array.
-        """
+    def frames(self, stored: np.ndarray) -> np.ndarray:
+        """Complex (sample, [rx,] subcarrier, antenna), which may be a view of `stored`."""
         if CSINET in self.axes:
             unpacked = replace(self, axes=CSINET_AXES[CSINET_FRAME])
             return unpacked.frames(stored.reshape(-1, *CSINET_FRAME))
-        if sample_axes is None:
-            sample_axes = self.sample_axes(stored.shape)
         band, array = self.positions(*BAND_NAMES), self.positions(*ARRAY_NAMES)
         antennas = self.length(stored.shape, *ARRAY_NAMES)
         shape = (-1, *self.rx_shape(stored.shape), self.length(stored.shape, *BAND_NAMES), antennas)
-        order = [*sample_axes, *self.positions("rx"), *band, *array, *self.positions("reim")]
+        order = [*self.sample_axes(), *self.positions("rx"), *band, *array, *self.positions("reim")]
         values = stored.transpose(order)
 
         with np.errstate(invalid="ignore", over="ignore"):  # the reader names a sample with NaN

@@ -9,7 +9,7 @@ import numpy as np
 
 from cbedge.runtime.channels.channels import Channels
 from cbedge.runtime.channels.containers import reporting_damage
-from cbedge.runtime.channels.layout import Layout
+from cbedge.runtime.channels.layout import TIME_NAMES, Layout
 from cbedge.runtime.channels.stored import BLOCK_BYTES, Stored
 from cbedge.runtime.errors import CbedgeError
 
@@ -23,10 +23,11 @@ class FileChannels(Channels):
 
     def __init__(self, path: Path, name: str, stored: Stored, layout: Layout) -> None:
         self.layout, self._path, self._stored = layout, path, stored
-        self._axes = layout.sample_axes(stored.shape)
+        self._axes = layout.sample_axes()
         self._lengths = [stored.shape[axis] for axis in self._axes]
         frame = (*layout.rx_shape(stored.shape), *layout.frame_shape(stored.shape))
         self.shape = (math.prod(self._lengths), *frame)
+        self.slots = layout.length(stored.shape, *TIME_NAMES)
         self.source = " ".join(filter(None, [str(path), name, str(stored.shape)]))
         self.reading = f"{self.source} as {layout.describe()}: {self.sizes}"
 
@@ -89,7 +90,7 @@ class FileChannels(Channels):
             wanted = min(-(-stop // self._row_frames) - row, self._most_rows)
             rows = max(1, wanted // step) * step
             box[axis] = slice(position, min(position + rows, self._stored.shape[axis]))
-        return row * self._row_frames, self.layout.frames(self._stored.read(tuple(box)), self._axes)
+        return row * self._row_frames, self.layout.frames(self._stored.read(tuple(box)))
 
 
 class JoinedChannels(Channels):
@@ -100,7 +101,7 @@ class JoinedChannels(Channels):
         first = self._open(paths[0])
         self.layout, frame_shape = first.layout, first.frame_shape
         readings: dict[str, str] = {}
-        groups = [np.array([-1])]
+        groups, slots = [np.array([-1])], []
         for path in paths:
             part = self._open(path)
             if part.frame_shape != frame_shape:
@@ -115,8 +116,11 @@ class JoinedChannels(Channels):
                 )
             readings.setdefault(part.layout.describe(), part.source)
             groups.append(part.groups + groups[-1][-1] + 1)
+            slots.append(np.full(len(part) // part.slots, part.slots))
         self._groups = np.concatenate(groups[1:])
         self._starts = np.cumsum([0, *map(len, groups[1:])])
+        self._slots = np.concatenate(slots)
+        self.slots = int(self._slots.max())
         self.shape = (len(self._groups), *first.shape[1:])
         examples = " and ".join(f"{source} as {how}" for how, source in readings.items())
         self.reading = f"{len(paths)} files, such as {examples}: {self.sizes}"
@@ -124,6 +128,10 @@ class JoinedChannels(Channels):
     @property
     def groups(self) -> np.ndarray:
         return self._groups
+
+    @property
+    def run_starts(self) -> np.ndarray:
+        return np.cumsum(self._slots) - self._slots
 
     def read_unchecked(self, start: int, stop: int) -> np.ndarray:
         pieces = []

@@ -204,6 +204,19 @@ def test_own_order_with_ue_antennas_needs_no_option(tmp_path, container, shape):
         np.testing.assert_array_equal(read_channels(path, **reading), h.reshape(-1, *shape[-3:]))
 
 
+@pytest.mark.parametrize("rx", [1, 4])
+def test_slots_fold_into_samples_ue_by_ue_in_time_order(tmp_path, rx):
+    h = multipath(3 * 5 * rx, 52, 32).reshape(3, 5, rx, 52, 32)
+    own, other = save(tmp_path, "plain.npy", H=h), save(tmp_path, "v7.mat", H=h.swapaxes(0, 1))
+    named = open_channels(other, axes="slot,sample,rx,subcarrier,antenna")
+    for channels in (open_channels(own), as_channels(h), named):
+        np.testing.assert_array_equal(channels.read(0, 15).ravel(), h.ravel())
+        assert (channels.slots, channels.run_starts.tolist()) == (5, [0, 5, 10])
+        np.testing.assert_array_equal(channels.groups, np.arange(15) // 5)
+    joined = open_channels(own, save(tmp_path, "plain.h5", H=h[:2, :3]))
+    assert (joined.slots, joined.run_starts.tolist()) == (5, [0, 5, 10, 15, 18])
+
+
 def test_a_codebook_tells_own_order_from_deepmimo(npy):
     h = noise((9, 4, 64, 32))
     assert "--axes sample,rx,subcarrier,antenna" in refusal(npy(h))
