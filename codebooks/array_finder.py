@@ -9,9 +9,9 @@ A fixed gain or phase error on a port changes none of this.
 import numpy as np
 from scipy import fft
 
-from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.metrics import row_power, scale_to_unit_rows
 
 AMPLE_FRAMES = 400

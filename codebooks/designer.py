@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cbedge.codebooks.array_finder import geometry_of
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import split_samples
 from cbedge.codebooks.validation import validation_scores
 from cbedge.export.graphs import encoder_onnx
@@ -18,6 +17,7 @@ from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_RANK, check_range
 from cbedge.runtime.schemes import METHODS
 from cbedge.runtime.support.progress import log

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime import BS, UE, Codebook
 from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_SEARCH_BITS
 from cbedge.runtime.metrics import layer_sgcs, rate, sgcs
 from cbedge.runtime.schemes import GainScheme, Scheme

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbedge.benchmarks.rivals.contender import Contender
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_SEARCH_BITS
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.report import Reports

@@ -6,9 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cbedge.codebooks.dft import dft_beams
-from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames.geometry import Geometry, dft_beams
 from cbedge.runtime.metrics import matched_precoder
 
 OVERSAMPLING = 4

@@ -8,7 +8,7 @@ from cbedge.benchmarks.rivals.etype2 import COMBINATIONS, EnhancedTypeTwo
 from cbedge.benchmarks.rivals.panel import UndefinedRivalError, standard_panel
 from cbedge.benchmarks.rivals.subbands import Subbands
 from cbedge.benchmarks.rivals.type1 import TypeOne
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 
 
 @dataclass(frozen=True)

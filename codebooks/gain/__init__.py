@@ -6,10 +6,10 @@ import numpy as np
 
 from cbedge.codebooks.gain.beams import fit_beams
 from cbedge.codebooks.gain.covariance import MODES, leading_modes
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape, at_unit_scale
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.limits import MAX_BITS, MAX_SEARCH_BITS, check_range
 from cbedge.runtime.schemes import GainScheme, Scheme

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from cbedge.codebooks.gain.covariance import best_beams, gain_blocks
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.support.progress import track
 

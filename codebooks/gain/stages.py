@@ -11,9 +11,9 @@ from cbedge.codebooks.gain.beams import fit_beams, learn_beams
 from cbedge.codebooks.gain.covariance import leading_modes
 from cbedge.codebooks.gain.term_seeds import seed_terms
 from cbedge.codebooks.gain.terms import mean_gain, rank_favourites, refine
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.backends.cpu.batch import find_directions, search_words
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_SEARCH_BITS
 from cbedge.runtime.metrics import outside
 from cbedge.runtime.schemes import LayersScheme, StagesScheme

@@ -4,7 +4,7 @@ import numpy as np
 
 from cbedge.codebooks.gain.beams import learn_beams
 from cbedge.codebooks.gain.covariance import best_beams, leading_modes
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.frames.subbands import from_middle
 from cbedge.runtime.metrics import matched_precoder, row_power
 from cbedge.runtime.schemes import StagesScheme

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 
 
 def beam_axis(array: Geometry) -> str:

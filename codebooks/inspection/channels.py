@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from cbedge.codebooks.array_finder import find_array
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.inspection.beams import along, in_rows
 from cbedge.codebooks.inspection.findings import Findings, Picture
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
 from cbedge.runtime.limits import MAX_RANK
 from cbedge.runtime.metrics import occupied, row_power

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cbedge.codebooks.geometry import Geometry
 from cbedge.codebooks.inspection.beams import along, beam_axis, in_rows
 from cbedge.codebooks.inspection.findings import Findings, Picture
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import HEADER, Codebook
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.support.arrays import DAMAGE
 
 _SHOWN_CODEWORDS = 256

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cbedge.codebooks.geometry import Geometry
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
 
 MAX_SLOTS = 1000

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sionna.phy.channel.tr38901 import AntennaArray
 
-from cbedge.codebooks.geometry import Geometry
+from cbedge.runtime.frames.geometry import Geometry
 
 Field = Callable[[torch.Tensor, torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
 

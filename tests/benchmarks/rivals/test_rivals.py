@@ -19,9 +19,9 @@ from cbedge.benchmarks.rivals.eigen import leading_eigenvectors
 from cbedge.benchmarks.rivals.etype2 import Subsets
 from cbedge.benchmarks.rivals.panel import standard_panel
 from cbedge.benchmarks.rivals.standard import standard_rivals
-from cbedge.codebooks.dft import dft_beams
 from cbedge.codebooks.scenarios import generate
 from cbedge.runtime import CbedgeError, read_channels, sgcs
+from cbedge.runtime.frames.geometry import dft_beams
 from cbedge.runtime.report import Reports
 from tests.synthetic import multipath, noise
 

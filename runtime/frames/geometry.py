@@ -7,10 +7,15 @@ from functools import reduce
 
 import numpy as np
 
-from cbedge.codebooks.dft import dft_beams
 from cbedge.runtime.errors import CbedgeError
 
 _STEERING_STEPS = 8  # between neighbouring DFT beams
+
+
+def dft_beams(antennas: int, count: int) -> np.ndarray:
+    """w[k, a] = exp(j 2 pi k a / count) / sqrt(antennas): complex64 (count, antenna)."""
+    turns = np.outer(np.arange(count), np.arange(antennas)) / count
+    return (np.exp(2j * np.pi * turns) / np.sqrt(antennas)).astype(np.complex64)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,15 @@ class Geometry:
         ]
         turns = np.transpose(np.unravel_index(nearest, grid)) / grid
         return np.exp(2j * np.pi * turns @ np.indices(sizes).reshape(len(sizes), -1)).astype("c8")
+
+    def beam_basis(self) -> np.ndarray:
+        """Each polarisation's orthonormal DFT beams: complex64 (polarisation, beam, antenna)."""
+        sizes = list(self.axes.values())
+        factors = [np.eye(n) if axis == "p" else dft_beams(n, n) for axis, n in self.axes.items()]
+        basis = reduce(np.kron, factors).astype(np.complex64).reshape(*sizes, -1)
+        if "p" in self.axes:
+            basis = np.moveaxis(basis, list(self.axes).index("p"), 0)
+        return basis.reshape(self.axes.get("p", 1), -1, basis.shape[-1])
 
     def dft_grid(self, bits: int) -> np.ndarray:
         """2**bits beams, complex64 (beam, antenna). Each bit goes to the coarsest axis."""
