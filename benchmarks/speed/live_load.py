@@ -18,7 +18,7 @@ import numpy as np
 from cbedge.benchmarks.speed.timing import percentiles
 from cbedge.benchmarks.table import format_table
 from cbedge.runtime import UE, CbedgeError, Codebook, Receiver, Sender
-from cbedge.runtime.feedback import Recorder
+from cbedge.runtime.feedback import LiveRecorder
 from cbedge.runtime.link.serving import REPORT_COLUMNS, recording_to
 from cbedge.runtime.support.progress import log
 
@@ -78,7 +78,7 @@ def _trial(
     ready = np.full(rounds, np.nan)
     with ExitStack() as stack:
         path = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "feedback.npz"
-        recorder = stack.enter_context(Recorder(path, codebook, REPORT_COLUMNS))
+        recorder = stack.enter_context(LiveRecorder(path, codebook, REPORT_COLUMNS))
         receiver = stack.enter_context(Receiver(codebook, on_report=recording_to(recorder)))
         arguments = (codebook, frames, receiver.address, ues, 1 / frame_rate, frame_in)
         players = context.Process(target=_play_ues, args=arguments, daemon=True)

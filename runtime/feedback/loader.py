@@ -14,10 +14,12 @@ from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.feedback.columns import DETAILS, NO_CQI, is_bare
 from cbedge.runtime.feedback.csv_format import FINGERPRINT_DIGITS, read_csv
+from cbedge.runtime.feedback.journal import SUFFIX, journal_of, read_journal
 from cbedge.runtime.packing import MAX_INTEGER_BITS, checked_index, to_rows
 from cbedge.runtime.report import Report
 from cbedge.runtime.support.arrays import DAMAGE, parse_npy, read_members
 from cbedge.runtime.support.files import PathLike
+from cbedge.runtime.support.progress import log
 
 MAX_FEEDBACK_BYTES = 2 << 30
 _COLUMNS = ("index", "valid", *DETAILS)
@@ -39,8 +41,14 @@ class Feedback:
 
 
 def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
-    """Read the .npz, .mat or .csv that `run` or `serve` wrote with this codebook."""
+    """Read the .npz, .mat or .csv that `run` or `serve` wrote with this codebook.
+
+    If a live recording has not ended, or was killed, its journal is read in its place.
+    """
     path, bs = Path(path), BS(codebook)
+    if not path.exists() and journal_of(path).exists():
+        path = journal_of(path)
+        log.warning("That recording was not finished, so its rows so far are read from %s.", path)
     path.open("rb").close()  # a missing file is not a damaged one
     try:
         columns, fingerprints = _READERS.get(path.suffix.lower(), _read_npz)(path)
@@ -114,7 +122,14 @@ def _read_mat(path: Path) -> tuple[Columns, set[str]]:
     return columns, {columns["fingerprint"].astype(np.uint8).tobytes().hex()}
 
 
+def _read_journal(path: Path) -> tuple[Columns, set[str]]:
+    with path.open("rb") as file:
+        rows = read_journal(file)
+    return {name: np.array(rows.table[name]) for name in _COLUMNS}, {rows.fingerprint}
+
+
 _READERS: dict[str, Callable[[Path], tuple[Columns, set[str]]]] = {
     ".mat": _read_mat,
     ".csv": read_csv,
+    SUFFIX: _read_journal,
 }

@@ -1,87 +1,87 @@
-"""Writes feedback files. Rows wait in a scratch file, so a long recording takes no memory."""
+"""Writes feedback files. Rows wait in a file of their own, so a long run takes no memory."""
 
 import struct
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from types import TracebackType
-from typing import Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.errors import MisreadError
+from cbedge.runtime.feedback import journal
 from cbedge.runtime.feedback.columns import DETAIL_TYPE, DETAILS, NO_CQI, details
 from cbedge.runtime.feedback.containers import checked_suffix, save_tables
 from cbedge.runtime.feedback.csv_format import write_csv
+from cbedge.runtime.feedback.journal import END, END_MARK, Rows, read_journal
 from cbedge.runtime.packing import MAX_INTEGER_BITS, payload_bytes
 from cbedge.runtime.report import Report
 from cbedge.runtime.support.files import PathLike, check_output
 from cbedge.runtime.support.progress import log
 
 SUFFIXES = (".npz", ".mat", ".csv")
+NO_SLOT = -1
+
+Self = TypeVar("Self")
 
 
 class Recorder:
     """Collects a row for each report, with any `more_columns` (name to dtype).
 
-    Rank, CQI and size are left out of a file in which every report is bare.
-
-    The file appears when the `with` block ends without an exception. `live` rows cannot be had
-    again, so they are written after one too, unless it says that they were misread.
+    The file appears when the `with` block ends without an exception.
     """
 
+    _append: Callable[[bytes], Any]
+
     def __init__(
-        self,
-        path: PathLike,
-        codebook: Codebook,
-        more_columns: Mapping[str, Any] | None = None,
-        live: bool = False,
+        self, path: PathLike, codebook: Codebook, more_columns: Mapping[str, Any] | None = None
     ) -> None:
-        self._csv = checked_suffix(path, SUFFIXES) == ".csv"
+        checked_suffix(path, SUFFIXES)
         check_output(path)
-        self._path, self._codebook, self._live = path, codebook, live
+        self._path = Path(path).absolute()
         self._width = payload_bytes(codebook.bits) if codebook.bits > MAX_INTEGER_BITS else 0
-        kinds = {**dict.fromkeys(DETAILS, DETAIL_TYPE), **(more_columns or {})}
-        more = {name: np.dtype(kind) for name, kind in kinds.items()}
+        kinds = {**dict.fromkeys(DETAILS, DETAIL_TYPE), "slot": np.int64, **(more_columns or {})}
+        more = {name: np.dtype(kind) for name, kind in {**kinds, END: np.uint16}.items()}
         index = ("index", np.uint8, self._width) if self._width else ("index", np.int64)
         self._row = np.dtype([index, ("valid", bool), *more.items()])
-        codes = [f"{self._width}s" if self._width else "q", "?", *(d.char for d in more.values())]
-        self._pack = struct.Struct(f"={''.join(codes)}").pack
-        # Beside the output, since the usual temporary folder may be in memory.
-        self._spool = tempfile.TemporaryFile(dir=Path(path).resolve().parent)  # noqa: SIM115
+        codes = ("q" if kind == np.int64 else kind.char for kind in more.values())
+        first = f"{self._width}s" if self._width else "q"
+        self._pack = struct.Struct(f"={first}?{''.join(codes)}").pack
+        self._file = self._open(journal.header(self._row, codebook.bits, codebook.fingerprint))
 
-    def add(self, report: Report | None, *more: float) -> None:
+    def add(self, report: Report | None, slot: int | None = None, *more: float) -> None:
         """One row. None marks a frame that has no report."""
         index = report.index if report else 0
         value = index.to_bytes(self._width, "big") if self._width else index
-        self._spool.write(self._pack(value, report is not None, *details(report), *more))
+        slot = NO_SLOT if slot is None else slot
+        self._append(self._pack(value, report is not None, *details(report), slot, *more, END_MARK))
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self: Self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        with self._spool:
-            count = self._spool.tell() // self._row.itemsize
-            worth_keeping = self._live and count and not isinstance(error, MisreadError)
-            if error is None and not count and Path(self._path).exists():
-                log.warning("Nothing was recorded, so %s is left as it was.", self._path)
-            elif error is None or worth_keeping:
-                self._write(count)
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        with self._file:
+            if kind is None:
+                self._save(read_journal(self._file), self._path)
 
-    def _write(self, count: int) -> None:
-        self._spool.flush()
-        rows = (
-            np.memmap(self._spool, self._row, "r", shape=count) if count else np.empty(0, self._row)
-        )
-        columns = {name: rows[name] for name in self._row.names or ()}
-        bits, fingerprint = self._codebook.bits, self._codebook.fingerprint
-        full_first_layer = (rows["rank"] == 1) & (rows["report_bits"] == bits)
-        if (full_first_layer == rows["valid"]).all() and (rows["cqi"] == NO_CQI).all():
-            columns = {name: each for name, each in columns.items() if name not in DETAILS}
-        if self._csv:
-            write_csv(self._path, columns, bits, fingerprint)
+    def _open(self, header: bytes) -> IO[bytes]:
+        # Beside the output, since the usual temporary folder may be in memory.
+        file = tempfile.TemporaryFile(dir=self._path.resolve().parent)  # noqa: SIM115
+        file.write(header)
+        self._append = file.write
+        return file
+
+    def _save(self, rows: Rows, path: Path) -> None:
+        """Rank, CQI and size are left out if every report is bare, and slots if there are none."""
+        table = rows.table
+        if not len(table) and path.exists():
+            log.warning("Nothing was recorded, so %s is left as it was.", path)
+            return
+        full_first_layer = (table["rank"] == 1) & (table["report_bits"] == rows.bits)
+        bare = (full_first_layer == table["valid"]).all() and (table["cqi"] == NO_CQI).all()
+        unused = {END, *DETAILS * bool(bare), *["slot"] * bool((table["slot"] == NO_SLOT).all())}
+        columns = {name: table[name] for name in table.dtype.names or () if name not in unused}
+        if path.suffix.lower() == ".csv":
+            write_csv(path, columns, rows.bits, rows.fingerprint)
         else:
-            save_tables(self._path, {**columns, "bits": bits}, fingerprint)
+            save_tables(path, {**columns, "bits": rows.bits}, rows.fingerprint)

@@ -7,15 +7,17 @@ from typing import NamedTuple
 from cbedge.runtime.bs import BS
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.feedback.columns import NO_CQI, details, is_bare
+from cbedge.runtime.link.keys import TAG_BYTES, Key
 from cbedge.runtime.packing import payload_bytes
 from cbedge.runtime.report import Report
 
 MAGIC = b"CBF"
 BARE, DETAILED = 1, 2  # the versions
-MAX_UE_ID = (1 << 32) - 1
+SIGNED, HAS_SLOT = 1, 2  # the flags of version 2
+MAX_UE_ID = MAX_SLOT = (1 << 32) - 1
 SEQUENCES = 1 << 32
 _HEADER = struct.Struct(">3sB8sIQI")  # magic, version, fingerprint, UE id, start, sequence
-_DETAILS = struct.Struct(">BbH")  # rank, CQI, bits
+_DETAILS = struct.Struct(">BbHHI")  # rank, CQI, bits, flags, slot
 _CHECKSUM_BYTES = 4
 
 
@@ -26,6 +28,8 @@ class Envelope(NamedTuple):
     start: int  # when this run of the UE began, in microseconds since 1970
     sequence: int
     report: Report
+    slot: int | None = None  # the radio's own number for the frame
+    arrival_time: float = 0.0  # in seconds since 1970. The receiver adds it.
 
 
 class RejectedDatagramError(Exception):
@@ -33,41 +37,59 @@ class RejectedDatagramError(Exception):
 
 
 class DatagramFormat:
-    def __init__(self, bs: BS) -> None:
-        self._bs, self._fingerprint = bs, bytes.fromhex(bs.codebook.fingerprint)[:8]
+    """With a key, every datagram is signed, and no other is taken."""
+
+    def __init__(self, bs: BS, key: Key | None = None) -> None:
+        self._bs, self._key = bs, key
+        self._fingerprint = bytes.fromhex(bs.codebook.fingerprint)[:8]
 
     def pack(self, envelope: Envelope) -> bytes:
-        report = envelope.report
-        version = BARE if is_bare(report, self._bs.bits) else DETAILED
+        report, slot = envelope.report, envelope.slot
+        flags = (SIGNED if self._key else 0) | (0 if slot is None else HAS_SLOT)
+        version = BARE if not flags and is_bare(report, self._bs.bits) else DETAILED
         body = _HEADER.pack(MAGIC, version, self._fingerprint, *envelope[:3])
         if version == DETAILED:
-            body += _DETAILS.pack(*details(report))
+            body += _DETAILS.pack(*details(report), flags, slot or 0)
         body += report.index.to_bytes(payload_bytes(report.bits), "big")
+        if self._key:
+            body += self._key.tag(body)
         return body + _checksum(body)
 
-    def unpack(self, datagram: bytes) -> Envelope:
+    def unpack(self, datagram: bytes, arrival_time: float = 0.0) -> Envelope:
         body, checksum = datagram[:-_CHECKSUM_BYTES], datagram[-_CHECKSUM_BYTES:]
         if len(body) < _HEADER.size or not body.startswith(MAGIC) or checksum != _checksum(body):
             raise RejectedDatagramError("damaged")
         _, version, fingerprint, ue_id, start, sequence = _HEADER.unpack_from(body)
-        if version not in (BARE, DETAILED):
+        rank, cqi, bits, flags, slot = 1, NO_CQI, self._bs.bits, 0, 0
+        index_at = _HEADER.size
+        if version == DETAILED:
+            index_at += _DETAILS.size
+            if len(body) < index_at:
+                raise RejectedDatagramError("damaged")
+            rank, cqi, bits, flags, slot = _DETAILS.unpack_from(body, _HEADER.size)
+        if version not in (BARE, DETAILED) or flags & ~(SIGNED | HAS_SLOT):
             raise RejectedDatagramError("wrong_version")
+        if self._key or flags & SIGNED:
+            body, tag = body[:-TAG_BYTES], body[-TAG_BYTES:]
+            if not (self._key and flags & SIGNED and self._key.made(tag, body)):
+                raise RejectedDatagramError("wrong_key")
         if fingerprint != self._fingerprint:
             raise RejectedDatagramError("wrong_codebook")
-        try:
-            return Envelope(ue_id, start, sequence, self._report(version, body[_HEADER.size :]))
-        except (CbedgeError, struct.error):
-            raise RejectedDatagramError("damaged") from None
-
-    def _report(self, version: int, payload: bytes) -> Report:
-        rank, cqi, bits = 1, NO_CQI, self._bs.bits
-        if version == DETAILED:
-            (rank, cqi, bits), payload = _DETAILS.unpack_from(payload), payload[_DETAILS.size :]
-        if len(payload) != payload_bytes(bits):
+        if len(body) - index_at != payload_bytes(bits):
             raise RejectedDatagramError("damaged")
-        report = Report(int.from_bytes(payload, "big"), bits, rank, None if cqi == NO_CQI else cqi)
-        self._bs.check(report)
-        return report
+        index = int.from_bytes(body[index_at:], "big")
+        report = Report(index, bits, rank, None if cqi == NO_CQI else cqi)
+        if index >> bits or (version == DETAILED and not self._fits(report)):
+            raise RejectedDatagramError("damaged")
+        known_slot = slot if flags & HAS_SLOT else None
+        return Envelope(ue_id, start, sequence, report, known_slot, arrival_time)
+
+    def _fits(self, report: Report) -> bool:
+        try:
+            self._bs.check(report)
+        except CbedgeError:
+            return False
+        return True
 
 
 def _checksum(body: bytes) -> bytes:

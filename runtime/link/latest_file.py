@@ -7,6 +7,7 @@ import numpy as np
 from cbedge.runtime.feedback.columns import detail_columns
 from cbedge.runtime.feedback.containers import save_tables
 from cbedge.runtime.feedback.precoders import decode
+from cbedge.runtime.feedback.recorder import NO_SLOT
 from cbedge.runtime.link.receiver import Receiver
 from cbedge.runtime.packing import to_rows
 from cbedge.runtime.support.files import PathLike
@@ -23,6 +24,7 @@ def write_latest(path: PathLike, receiver: Receiver) -> None:
     tables = {
         "ue": np.array([latest.ue_id for latest in heard], np.uint32),
         "sequence": np.array([latest.sequence for latest in heard], np.uint32),
+        "slot": np.array([NO_SLOT if each.slot is None else each.slot for each in heard], np.int64),
         "arrival_time": np.array([now - latest.age for latest in heard]),
         "index": to_rows((report.index for report in reports), bs.bits),
         **detail_columns(reports),

@@ -1,60 +1,71 @@
-"""Raw little-endian complex64 frames from a pipe, as GNU Radio and C radio stacks write them."""
+"""Frames with no header from a pipe, as GNU Radio and C radio stacks write them."""
 
 import math
 import os
 import select
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from cbedge.runtime.channels import Layout
-from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.channels.layout import FRAME_NAMES
 from cbedge.runtime.limits import MAX_RX, check_range
+from cbedge.runtime.link.frame_format import Frame, FrameFormat, Grid
+from cbedge.runtime.link.sockets import POLL_SECONDS
 from cbedge.runtime.link.stopping import Stop
+from cbedge.runtime.link.stream_types import check_type, refuse_files
 
 PLAIN = Layout(("subcarrier", "antenna"))
 PLAIN_WITH_RX = Layout(("rx", *PLAIN.axes))
-_POLL_SECONDS = 0.05
 _DRAIN_SECONDS = 0.5
-_FILE_SIGNATURES = (b"\x93NUMPY", b"MATLAB", b"\x89HDF\r\n", b"PK\x03\x04\x14\0", b"PK\x03\x04-\0")
+
+
+def raw_format(
+    frame_shape: tuple[int, int],
+    layout: Layout,
+    rx: int = 1,
+    dtype: str = "complex64",
+    stride: int = 1,
+    first_bin: int | None = None,
+) -> FrameFormat:
+    """rx: the UE's antennas. They come outermost, unless `layout` places them.
+
+    The band is in the middle of `layout.fft_size` bins, unless it starts at `first_bin`.
+    """
+    check_range("--rx", rx, MAX_RX)
+    layout.stored_shape(frame_shape, rx)  # it refuses other axes
+    axes = tuple(name for name in layout.axes if name in FRAME_NAMES)
+    bins = layout.fft_size or frame_shape[0] * stride
+    grid = Grid.centred(frame_shape[0], stride, bins, layout.fft_order)
+    if first_bin is not None:
+        grid = Grid(bins, bins, first_bin, stride)
+    return FrameFormat((rx, *frame_shape), grid, dtype, ("rx", *axes)[-3:], layout.conjugate)
 
 
 class RawFrames:
-    """Yields ([rx,] subcarrier, antenna) frames, each valid until the next, to the end or a stop.
+    """Yields frames, each valid until the next, to the end or a stop.
 
     After a stop it still yields the frames that are already in the pipe.
-    rx: the UE's antennas. They come outermost, unless `layout` places them.
+    check: refuse a stream whose first values are of another type.
     """
 
-    def __init__(
-        self, descriptor: int, frame_shape: tuple[int, int], layout: Layout, stop: Stop, rx: int = 1
-    ) -> None:
-        check_range("--rx", rx, MAX_RX)
-        if rx > 1 and "rx" not in layout.axes:
-            layout = replace(layout, axes=("rx", *layout.axes))
-        self._descriptor, self.layout, self._stop, self.rx = descriptor, layout, stop, rx
-        self.stored_shape = layout.stored_shape(frame_shape, rx)
-        self._stored = np.empty(self.stored_shape, "<c8")
+    def __init__(self, descriptor: int, form: FrameFormat, stop: Stop, check: bool = True) -> None:
+        self._descriptor, self.form, self._stop, self._check = descriptor, form, stop, check
         self._stop_by = math.inf
-        self.frame_bytes = self._stored.nbytes
+        self.rx = form.shape[0]
         self.cut_bytes = 0  # of a last frame that the stream ended in the middle of
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        buffer = self._stored.reshape(-1).view(np.uint8).data
-        plain, first = self.layout == (PLAIN if self.rx == 1 else PLAIN_WITH_RX), True
-        while True:
+    def __iter__(self) -> Iterator[Frame]:
+        form, stored = self.form, np.empty(self.form.nbytes, np.uint8)
+        buffer, typed = stored.data, not self._check
+        filled = self._fill(buffer)
+        refuse_files(bytes(buffer[: min(filled, 6)]))
+        while filled == len(buffer):
+            typed = typed or check_type(stored, form.dtype)
+            yield Frame(form.frames(stored)[0], stored, form)
             filled = self._fill(buffer)
-            if first and bytes(buffer[: min(filled, 6)]) in _FILE_SIGNATURES:
-                raise CbedgeError("Live input takes raw frames, but this is a file. Give its name.")
-            if filled < len(buffer):
-                self.cut_bytes = filled
-                return
-            if first:
-                _check_format(self._stored)
-            first = False
-            yield self._stored if plain else self.layout.frames(self._stored)[0]
+        self.cut_bytes = filled
 
     def _fill(self, buffer: memoryview) -> int:
         filled = 0
@@ -70,17 +81,7 @@ class RawFrames:
             stopping = self._stop.requested
             if stopping:
                 self._stop_by = min(self._stop_by, time.monotonic() + _DRAIN_SECONDS)
-            if select.select([self._descriptor], [], [], _POLL_SECONDS)[0]:
+            if select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
                 return time.monotonic() < self._stop_by
             if stopping:
                 return False
-
-
-def _check_format(frame: np.ndarray) -> None:
-    """Values of another type or byte order read as floats with random exponents."""
-    parts = frame.view("<f4")
-    if np.mean(np.isfinite(parts) & (np.abs(parts) > 1e18)) > 0.05:
-        raise CbedgeError(
-            "The stream does not look like little-endian complex64: its first frame has values "
-            "beyond 1e18. Convert it, in NumPy with astype('<c8')."
-        )

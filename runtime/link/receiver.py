@@ -1,10 +1,8 @@
 """The base station's end of the live link."""
 
-import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,19 +10,16 @@ import numpy as np
 
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.link.datagram import DatagramFormat, Envelope, RejectedDatagramError
+from cbedge.runtime.link.keys import Key
 from cbedge.runtime.link.ledger import Ledger
-from cbedge.runtime.link.sockets import udp_socket
+from cbedge.runtime.link.sockets import Inbox
 from cbedge.runtime.report import Report
 from cbedge.runtime.support.closing import Closing
 from cbedge.runtime.support.files import PathLike
 
 LOOPBACK = "127.0.0.1"
 MAX_UES = 4096
-_DATAGRAM_BYTES = 2048
-_QUEUE_BYTES = 4 << 20
-_POLL_SECONDS = 0.05
 _DRAIN_SECONDS = 1.0
 
 
@@ -36,7 +31,9 @@ class Latest:
     start: int
     sequence: int
     report: Report
-    arrival: float  # on time.monotonic's clock
+    slot: int | None  # the radio's own number for the frame, if it gave one
+    arrival: float  # at this machine, on time.monotonic's clock
+    shared_id: bool = field(compare=False)  # several live senders use it, so this may be another's
     _bs: BS = field(repr=False, compare=False)
 
     @property
@@ -67,11 +64,12 @@ class Latest:
 
 
 class Receiver(Closing):
-    """Listens in a background thread and keeps each UE's latest report. Nothing is authenticated.
+    """Listens in a background thread and keeps each UE's latest report.
 
     port: 0 takes a free one, which `address` then gives.
     on_report: called in that thread with each accepted report. Keep it quick.
     subcarriers: the precoders' grid over the codebook's band, whichever grid the UEs use.
+    key_file: the secret that the UEs sign with. Without one, nothing is authenticated.
 
     >>> with Receiver("site.cbk", port=5600) as receiver:
     ...     latest = receiver.wait(ue_id=7, timeout=1)
@@ -86,12 +84,14 @@ class Receiver(Closing):
         max_ues: int = MAX_UES,
         on_report: Callable[[Envelope], None] | None = None,
         subcarriers: int | None = None,
+        key_file: PathLike | None = None,
     ) -> None:
         self.bs = BS(codebook, subcarriers)
-        self._format, self._ledger = DatagramFormat(self.bs), Ledger(max_ues)
+        key = None if key_file is None else Key(key_file)
+        self._format, self._ledger = DatagramFormat(self.bs, key), Ledger(max_ues, bool(key))
         self._on_report = on_report
-        self._socket = _listen(host, port)
-        self.address: tuple[str, int] = self._socket.getsockname()[:2]
+        self._inbox = Inbox(host, port)
+        self.address: tuple[str, int] = self._inbox.socket.getsockname()[:2]
         self._changed = threading.Condition(threading.Lock())
         self._stop_by = float("inf")
         self._ended = False
@@ -103,7 +103,7 @@ class Receiver(Closing):
     def counts(self) -> dict[str, int]:
         with self._changed:
             self._raise_failure()
-            return dict(self._ledger.counts)
+            return self._ledger.counts | {"overflowed": self._inbox.dropped}
 
     @property
     def ue_ids(self) -> list[int]:
@@ -131,13 +131,16 @@ class Receiver(Closing):
         """Take in what has already arrived, then stop. The reports stay readable."""
         self._stop_by = time.monotonic() + _DRAIN_SECONDS
         self._thread.join()
-        self._socket.close()
+        self._inbox.close()
         self._raise_failure()
 
     def _latest(self, ue_id: int, after: Latest | None) -> Latest | None:
         self._raise_failure()
         entry = self._ledger.entries.get(ue_id)
-        latest = Latest(*entry.envelope, entry.arrival, self.bs) if entry else None
+        if entry is None:
+            return None
+        shared = time.monotonic() < entry.senders.shared_until
+        latest = Latest(*entry.envelope[:5], entry.arrival, shared, self.bs)
         return None if latest == after else latest
 
     def _raise_failure(self) -> None:
@@ -149,12 +152,12 @@ class Receiver(Closing):
             while time.monotonic() < self._stop_by:
                 stopping = self._stop_by < float("inf")
                 try:
-                    datagram = self._socket.recv(_DATAGRAM_BYTES)
-                except TimeoutError:
+                    datagram, arrival_time, _ = self._inbox.read()
+                except BlockingIOError:
                     if stopping:
                         return
                 else:
-                    self._take(datagram)
+                    self._take(datagram, arrival_time)
         except Exception as error:  # raised again to the next caller, who would see stale reports
             self._failure = error
         finally:
@@ -162,30 +165,17 @@ class Receiver(Closing):
                 self._ended = True
                 self._changed.notify_all()
 
-    def _take(self, datagram: bytes) -> None:
+    def _take(self, datagram: bytes, arrival_time: float) -> None:
+        # It may have waited long in the kernel, as when another thread held the GIL.
+        arrival = time.monotonic() - max(0.0, time.time() - arrival_time)
         with self._changed:
             try:
-                envelope = self._format.unpack(datagram)
+                envelope = self._format.unpack(datagram, arrival_time)
             except RejectedDatagramError as error:
                 self._ledger.counts[error.args[0]] += 1
                 return
-            if not self._ledger.offer(envelope, time.monotonic()):
+            if not self._ledger.offer(envelope, arrival):
                 return
             self._changed.notify_all()
         if self._on_report:
             self._on_report(envelope)
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    listener, address = udp_socket(host, port)
-    with suppress(OSError):  # some systems refuse a size above their limit, where Linux caps it
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _QUEUE_BYTES)
-    listener.settimeout(_POLL_SECONDS)
-    try:
-        listener.bind(address)
-    except OSError as error:
-        listener.close()
-        raise CbedgeError(
-            f"Cannot listen on {host} port {port} ({error.strerror}). Choose another."
-        ) from error
-    return listener

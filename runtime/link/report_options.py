@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.link.frame_format import Frame
 from cbedge.runtime.metrics import noise_power_at
 
 MAX_SNR_DB = 200
@@ -53,3 +54,8 @@ class ReportOptions:
         if self.pair_snr_db is None:
             return self.noise_power
         return np.asarray(self.noise_powers(frame[None])).item()
+
+    def of(self, frame: Frame) -> tuple[int | None, int | None, float | None]:
+        """A live frame's rank, bits and noise power. What its radio asks for comes first."""
+        noise_power = frame.noise_power or self.noise_power_of(frame.h)
+        return frame.rank or self.rank, frame.bits or self.bits, noise_power

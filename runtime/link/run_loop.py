@@ -11,10 +11,13 @@ from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.smoothness import sample_size
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
 from cbedge.runtime.frames import is_blank
+from cbedge.runtime.limits import MAX_RANK
+from cbedge.runtime.link.framed import FramedSocket
 from cbedge.runtime.link.raw_frames import RawFrames
 from cbedge.runtime.link.report_options import ReportOptions
 from cbedge.runtime.link.run_check import check_reading
 from cbedge.runtime.link.run_summary import RunSummary
+from cbedge.runtime.link.watcher import Verdict, Watcher
 from cbedge.runtime.report import Report
 from cbedge.runtime.support.cores import frames_per_share, in_parallel
 from cbedge.runtime.support.progress import track
@@ -25,7 +28,7 @@ BARE = ReportOptions()
 
 
 class Sink(Protocol):
-    def add(self, report: Report | None) -> None:
+    def add(self, report: Report | None, slot: int | None = None) -> None:
         """Take the next frame's report, or None if it has none."""
 
 
@@ -50,7 +53,8 @@ def run_file(
     timed = min(TIMED_FRAMES, 5 * step, len(channels))
     for start in range(0, timed, step):
         for frame in channels.read(start, min(start + step, timed)):
-            _deliver([_encode_timed(ue, frame, options, summary)], sinks, summary)
+            asked = options.rank, options.bits, options.noise_power_of(frame)
+            _deliver([_encode_timed(ue, frame, *asked, summary)], sinks, summary)
     for reports in _encode_chunks(ue, channels, options, range(timed, len(channels), step)):
         _deliver(reports, sinks, summary)
     return summary
@@ -58,24 +62,37 @@ def run_file(
 
 def run_live(
     ue: UE,
-    frames: RawFrames,
+    frames: RawFrames | FramedSocket,
     sinks: Sequence[Sink],
-    check: bool = True,
+    watcher: Watcher | None = None,
     options: ReportOptions = BARE,
 ) -> RunSummary:
-    """Answer each frame at once. The check looks at the first ones after their answers."""
-    summary, sinks = _start(ue, frames.rx, options, sinks)
-    sample: list[np.ndarray] = []
+    """Answer each frame at once. Then the watcher sees it, and is closed at the end."""
+    radio = frames if isinstance(frames, FramedSocket) else None
+    summary, sinks = _start(ue, MAX_RANK if radio else frames.rx, options, sinks)
+    if radio and summary not in sinks:  # its frames may ask for any report
+        sinks = [*sinks, summary]
     for frame in frames:
-        report = _encode_timed(ue, frame, options, summary)
-        _deliver([report], sinks, summary)
-        if check and summary.sgcs is None and report is not None:
-            sample.append(frame.copy())
-            if len(sample) == sample_size(ue.frame_shape, frames.rx):
-                summary.sgcs = check_reading(ue, np.array(sample), frames.layout, raw=True)
-                sample.clear()
-    if sample:
-        summary.sgcs = check_reading(ue, np.array(sample), frames.layout, raw=True)
+        try:
+            report = _encode_timed(ue, frame.h, *options.of(frame), summary)
+        except CbedgeError as error:
+            if not radio:
+                raise
+            radio.refuse(str(error))
+            continue
+        if radio:
+            radio.answer(report, frame.slot)
+        for sink in sinks:
+            sink.add(report, frame.slot)
+        if watcher:
+            watcher.see(frame, summary.frames, report is not None)
+        summary.frames += 1
+        summary.invalid += report is None
+        if watcher and watcher.verdict:
+            break
+    if watcher:
+        watcher.close()
+        summary.sgcs, summary.warnings, summary.fault = watcher.verdict or Verdict()
     return summary
 
 
@@ -85,15 +102,21 @@ def _start(
     """A trial report refuses bad options before any output, and pays for first calls."""
     noise = np.random.default_rng(0).standard_normal((rx, *ue.frame_shape, 2), np.float32)
     frame = noise.view(np.complex64)[..., 0]
-    _encode_timed(ue, frame if rx > 1 else frame[0], options, RunSummary())
+    asked = options.rank, options.bits, options.noise_power_of(frame)
+    _encode_timed(ue, frame if rx > 1 else frame[0], *asked, RunSummary())
     summary = RunSummary()
     return summary, sinks if options.is_bare(ue.bits) else [*sinks, summary]
 
 
 def _encode_timed(
-    ue: UE, frame: np.ndarray, options: ReportOptions, summary: RunSummary
+    ue: UE,
+    frame: np.ndarray,
+    rank: int | None,
+    bits: int | None,
+    noise_power: float | None,
+    summary: RunSummary,
 ) -> Report | None:
-    rank, bits, noise_power = options.rank, options.bits, options.noise_power_of(frame)
+    """The one place where a single frame becomes a report."""
     start = time.perf_counter_ns()
     try:
         report = ue.report(frame, rank=rank, bits=bits, noise_power=noise_power)

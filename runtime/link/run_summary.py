@@ -13,12 +13,14 @@ _BINS_PER_OCTAVE = 128
 class RunSummary:
     frames: int = 0
     invalid: int = 0  # blank, or live and not finite
-    sgcs: float | None = None  # of the check's sample
+    sgcs: float | None = None  # of the check's sample, from across the whole run
+    warnings: int = 0  # how often the check found that the codebook did not suit a stream
+    fault: str | None = None  # why the check stopped one
     _latencies: Counter[int] = field(default_factory=Counter)
     _ranks: Counter[int] = field(default_factory=Counter)
     _cqis: Counter[int] = field(default_factory=Counter)
 
-    def add(self, report: Report | None) -> None:
+    def add(self, report: Report | None, slot: int | None = None) -> None:
         """Count a report's rank and CQI. A run of bare reports need not."""
         if report:
             self._ranks[report.rank] += 1

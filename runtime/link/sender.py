@@ -1,5 +1,6 @@
 """The UE's end of the live link."""
 
+import operator
 import time
 from typing import SupportsIndex
 
@@ -8,7 +9,8 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.link.datagram import MAX_UE_ID, SEQUENCES, DatagramFormat, Envelope
+from cbedge.runtime.link.datagram import MAX_SLOT, MAX_UE_ID, SEQUENCES, DatagramFormat, Envelope
+from cbedge.runtime.link.keys import Key
 from cbedge.runtime.link.sockets import udp_socket
 from cbedge.runtime.packing import checked_index
 from cbedge.runtime.report import Report
@@ -19,20 +21,32 @@ from cbedge.runtime.support.files import PathLike
 class Sender(Closing):
     """Sends one UE's reports to a `Receiver`.
 
+    key_file: the secret that the receiver has too. Every report is then signed.
+
     >>> with Sender("site.cbk", "127.0.0.1", 5600, ue_id=7) as sender:
     ...     sender.send(ue.report(frame, noise_power=n0))
     """
 
-    def __init__(self, codebook: Codebook | PathLike, host: str, port: int, ue_id: int = 0) -> None:
+    def __init__(
+        self,
+        codebook: Codebook | PathLike,
+        host: str,
+        port: int,
+        ue_id: int = 0,
+        key_file: PathLike | None = None,
+    ) -> None:
         if not 0 <= ue_id <= MAX_UE_ID:
             raise CbedgeError(f"A UE id must be from 0 to {MAX_UE_ID}, not {ue_id}.")
         self._bs = BS(codebook)
-        self._format = DatagramFormat(self._bs)
+        self._key = None if key_file is None else Key(key_file)
+        self._format = DatagramFormat(self._bs, self._key)
         self._ue_id, self._start, self._sequence = ue_id, time.time_ns() // 1000, 0
         self._socket, self._address = udp_socket(host, port)
 
-    def send(self, report: Report | SupportsIndex | np.ndarray) -> int:
+    def send(self, report: Report | SupportsIndex | np.ndarray, slot: int | None = None) -> int:
         """Send a report, or a bare index, and return its sequence number.
+
+        slot: the radio's own number for the frame, which the receiver gives back.
 
         Raises `CbedgeError` if it does not fit the codebook, and OSError if the network refuses it.
         """
@@ -42,8 +56,12 @@ class Sender(Closing):
             report = Report(checked_index(report.index, bits), bits, report.rank, cqi)
         else:
             report = Report(checked_index(report, self._bs.bits), self._bs.bits)
-        envelope = Envelope(self._ue_id, self._start, self._sequence, report)
+        if slot is not None and not 0 <= operator.index(slot) <= MAX_SLOT:
+            raise CbedgeError(f"A slot must be from 0 to {MAX_SLOT}, not {slot}.")
+        envelope = Envelope(self._ue_id, self._start, self._sequence, report, slot)
         self._sequence = (self._sequence + 1) % SEQUENCES
+        if self._key and not self._sequence:  # a number that came round would let a replay in
+            self._start += 1
         self._socket.sendto(self._format.pack(envelope), self._address)
         return envelope.sequence
 

@@ -21,7 +21,7 @@ class Printer:
     def __init__(self, codebook_bits: int, bare: bool) -> None:
         self._bits, self._bare = codebook_bits, bare
 
-    def add(self, report: Report | None) -> None:
+    def add(self, report: Report | None, slot: int | None = None) -> None:
         line = index_text(report.index, self._bits) if report else "-1"
         if not self._bare:
             rank, cqi, _ = details(report)
@@ -37,11 +37,11 @@ class Transmitter:
         self._sender = sender
         self.unsent = 0
 
-    def add(self, report: Report | None) -> None:
+    def add(self, report: Report | None, slot: int | None = None) -> None:
         if report is None:
             return
         try:
-            self._sender.send(report)
+            self._sender.send(report, slot)
         except OSError as error:
             if not self.unsent:
                 log.warning("A report was not sent (%s). Such reports are counted.", error.strerror)
@@ -54,7 +54,7 @@ class Pacer:
     def __init__(self, frame_rate: float) -> None:
         self._period, self._due = 1 / frame_rate, 0.0
 
-    def add(self, report: Report | None) -> None:
+    def add(self, report: Report | None, slot: int | None = None) -> None:
         now = time.perf_counter()
         if now < self._due:
             time.sleep(self._due - now)

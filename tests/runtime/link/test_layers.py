@@ -13,7 +13,7 @@ from cbedge.runtime.channels import Layout
 from cbedge.runtime.channels.layout import FRAME_NAMES
 from cbedge.runtime.channels.ue_antennas import evident_rx
 from cbedge.runtime.feedback import read_feedback
-from cbedge.runtime.link.raw_frames import PLAIN, PLAIN_WITH_RX, RawFrames
+from cbedge.runtime.link.raw_frames import PLAIN, PLAIN_WITH_RX, RawFrames, raw_format
 from cbedge.runtime.link.run_check import check_reading
 from cbedge.runtime.link.stopping import Stop
 from tests.layered import layered_codebook, mixed_reports, ues
@@ -25,7 +25,7 @@ H = ues(32)
 
 def version_2(report, sequence, **more):
     cqi = 255 if report.cqi is None else report.cqi
-    details = report.rank, cqi, report.bits
+    details = report.rank, cqi, report.bits, 0, 0
     return by_the_manual(report.index, sequence, 7, 1, 2, layered_codebook(), details, **more)
 
 
@@ -60,7 +60,7 @@ def test_a_report_that_does_not_fit_is_damaged_and_replaces_nothing(udp):
     misfits = [replace(good, **change) for change in (*changes, {"index": 1 << 50})]
     misfits += [Report(0, 0), Report(0, 2, rank=3), Report(0, 999)]
     damaged = [version_2(report, 1) for report in misfits]
-    damaged += [version_2(good, 1, size=size) for size in (28, 31, 32, 38)]
+    damaged += [version_2(good, 1, size=size) for size in (28, 31, 37, 38, 44)]
     with Receiver(layered_codebook(), subcarriers=48) as receiver:
         for datagram in (version_2(good, 0), *damaged):
             udp.sendto(datagram, receiver.address)
@@ -103,8 +103,8 @@ def test_raw_frames_in_any_order(tmp_path, axes):
     order = [FRAME_NAMES.index(name) + 1 for name in ("rx", *axes)[-3:]]
     (tmp_path / "raw").write_bytes(H.transpose(0, *order).tobytes())
     with (tmp_path / "raw").open("rb") as file:
-        frames = RawFrames(file.fileno(), (24, 8), Layout(axes), Stop(), rx=4)
-        np.testing.assert_array_equal([frame.copy() for frame in frames], H)
+        frames = RawFrames(file.fileno(), raw_format((24, 8), Layout(axes), rx=4), Stop())
+        np.testing.assert_array_equal([frame.h.copy() for frame in frames], H)
 
 
 @pytest.mark.parametrize("axes", list(permutations(FRAME_NAMES))[1:], ids=str)

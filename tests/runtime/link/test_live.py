@@ -1,5 +1,6 @@
 """The live link, over loopback sockets and real processes."""
 
+import hmac
 import json
 import os
 import re
@@ -21,14 +22,15 @@ SHORT = synthetic_codebook("gain", 24, 8, bits=10)
 
 
 def by_the_manual(
-    index, sequence, ue_id=7, start=1, version=1, codebook=SHORT, details=(), size=None
+    index, sequence, ue_id=7, start=1, version=1, codebook=SHORT, details=(), size=None, key=None
 ):
     """A datagram built from the tables in docs/formats.md. `size` cuts it before its CRC."""
     bits = details[2] if details else codebook.bits
-    numbers = [(ue_id, 4), (start, 8), (sequence, 4), *zip(details, (1, 1, 2), strict=False)]
+    numbers = [(ue_id, 4), (start, 8), (sequence, 4), *zip(details, (1, 1, 2, 2, 4), strict=False)]
     numbers.append((index, (bits + 7) // 8))
     body = b"CBF" + bytes([version]) + bytes.fromhex(codebook.fingerprint[:16])
     body += b"".join(number.to_bytes(width, "big") for number, width in numbers)
+    body += hmac.digest(key, body, "sha256")[:16] if key else b""
     return body[:size] + zlib.crc32(body[:size]).to_bytes(4, "big")
 
 
@@ -163,7 +165,8 @@ def test_the_guard_catches_an_antenna_major_stream(start_cbedge, tmp_path):
     (tmp_path / "f.npz").write_text("old")
     run = start_cbedge("run", "site.cbk", "-", "-o", "f.npz")
     _, errors = run.communicate(H.swapaxes(1, 2).tobytes())
-    assert (tmp_path / "f.npz").read_text() == "old"
+    assert (tmp_path / "f.1.npz").read_text() == "old"
+    assert len(np.load(tmp_path / "f.npz")["index"]) >= 32
     assert run.returncode == 1
     assert b"give --axes antenna,subcarrier" in errors
 

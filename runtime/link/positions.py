@@ -1,0 +1,35 @@
+"""How much evidence a stream holds: many frames of a UE that stays in one place are one sample."""
+
+import numpy as np
+
+from cbedge.runtime.frames import with_rx
+
+_SAME_PLACE = 0.6
+
+
+class Positions:
+    """The newest frame and score from each of the last `most` places that a stream has been in.
+
+    A place is known by which delays and angles are strong. Fading changes that little.
+    """
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._paths: list[np.ndarray] = []
+        self.frames: list[np.ndarray] = []
+        self.scores: list[float] = []
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def add(self, frames: np.ndarray, scores: np.ndarray) -> None:
+        """frames: (sample, [rx,] subcarrier, antenna), at unit scale."""
+        cells = np.linalg.norm(np.fft.fft2(with_rx(frames)), axis=1).reshape(len(frames), -1)
+        cells -= cells.mean(1, keepdims=True)
+        cells /= np.maximum(np.linalg.norm(cells, axis=1, keepdims=True), 1e-30)
+        for frame, score, paths in zip(frames, scores.tolist(), cells, strict=True):
+            others = [n for n, known in enumerate(self._paths) if known @ paths < _SAME_PLACE]
+            kept = others[1 - self._most :]
+            self._paths = [*(self._paths[n] for n in kept), paths]
+            self.frames = [*(self.frames[n] for n in kept), frame.copy()]
+            self.scores = [*(self.scores[n] for n in kept), score]

@@ -1,0 +1,199 @@
+"""The check of a live stream, for as long as it runs. It sees bursts of consecutive frames.
+
+A stream that is misread or has slipped stops the run, since all its reports would be wrong. One
+that the codebook has ceased to suit gets a warning. One place can score poorly under the best
+codebook, and well under a wrong reading, so a score is believed only from many places.
+"""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from cbedge.runtime.bs import BS
+from cbedge.runtime.channels import Layout
+from cbedge.runtime.channels.misreadings import other_readings
+from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size, spread
+from cbedge.runtime.channels.ue_antennas import evident_rx
+from cbedge.runtime.errors import MisreadError
+from cbedge.runtime.frames import at_unit_scale, is_blank
+from cbedge.runtime.link import alignment
+from cbedge.runtime.link.frame_format import FrameFormat
+from cbedge.runtime.link.positions import Positions
+from cbedge.runtime.link.run_check import FAR_BELOW, check_reading
+from cbedge.runtime.link.stream_types import is_garbled
+from cbedge.runtime.metrics import layer_sgcs, sgcs
+from cbedge.runtime.support.alarms import Alarm
+from cbedge.runtime.ue import UE
+
+_FEWEST_PLACES, _MOST_PLACES = 12, 32
+_FALLEN, _FALLEN_BURSTS = 0.5, 4  # of the score so far, in each of the last bursts
+_FAR_SPARSER = 0.6
+_HARMLESS = 0.9  # of the SGCS that the frames would get in step
+
+
+class StreamCheck:
+    """raw: the frames have no headers, so they can slip.
+
+    sgcs: of rank-1 reports at full length, over the whole stream so far.
+    warnings: the number of bursts at which the codebook did not suit it.
+    """
+
+    def __init__(self, ue: UE, raw: bool) -> None:
+        self._ue, self._bs, self._raw = ue, BS(ue.codebook), raw
+        self._expected = ue.codebook.scores.get("sgcs", 0)
+        self._form: FrameFormat | None = None
+        self._opening: list[np.ndarray] | None = []  # the first bursts, until they are judged
+        self._earlier: np.ndarray | None = None
+        self._places = Positions(_MOST_PLACES)
+        self._recent: deque[float] = deque(maxlen=_FALLEN_BURSTS)
+        self._usual = 0.0  # the score before the recent bursts fell
+        self._total, self._weight, self._end = 0.0, 0, 0
+        self._alarm, self._reread = Alarm(), False
+        self.warnings = 0
+
+    @property
+    def sgcs(self) -> float | None:
+        return self._total / self._weight if self._weight else None
+
+    def look(self, stored: np.ndarray, form: FrameFormat, first: int) -> None:
+        """Take the bytes of consecutive frames, from frame `first`. Raises `MisreadError`."""
+        if form != self._form:
+            self.finish()
+            self._form, self._opening, self._places = form, [], Positions(_MOST_PLACES)
+        form, end = self._form or form, first + len(stored) // form.nbytes
+        stands_for, self._end = end - self._end, end
+        if self._raw and _is_garbled(stored, form):
+            raise self._slip("its values are garbled")
+        frames = _usable(form.frames(stored))
+        if not len(frames):
+            return
+        scores = self._scores(frames, self._precoders(frames))
+        self._places.add(frames, scores)
+        self._recent.append(float(scores.mean()))
+        self._total += self._recent[-1] * stands_for
+        self._weight += stands_for
+        if self._opening is None:
+            self._check_step(stored, form)
+            self._check_suit(form)
+            return
+        self._opening.append(stored.copy())
+        wanted = sample_size(self._ue.frame_shape, form.shape[0])
+        if sum(map(len, self._opening)) >= wanted * form.nbytes:
+            self.finish()
+
+    def finish(self) -> None:
+        """Judge the first frames now, however few there are."""
+        if not (self._opening and self._form):
+            return
+        stored, form, self._opening = np.concatenate(self._opening), self._form, None
+        if self._raw and (bins := alignment.evident_bins(stored, form)) != form.grid.bins:
+            raise MisreadError(
+                f"The stream's frames seem to have {bins} subcarriers, not {form.grid.bins}, so "
+                f"each is shifted further. Send {form.grid.bins}, or if the {bins} cover the "
+                f"codebook's band, give --subcarriers {bins}."
+            )
+        frames = _usable(form.frames(stored))
+        if len(self._places) >= _FEWEST_PLACES or _is_plainly_misread(frames, form):
+            self._check_reading(frames, form)
+        self._usual = self.sgcs or 0
+        self._check_step(stored, form)
+
+    def _check_reading(self, frames: np.ndarray, form: FrameFormat) -> None:
+        try:
+            check_reading(self._ue, frames, *_reading(form))
+        except MisreadError as error:
+            if self._raw:
+                raise
+            where = "On a socket, a frame's header gives its order, its rx and its first bin."
+            raise MisreadError(f"{error} {where}") from None
+
+    def _check_step(self, stored: np.ndarray, form: FrameFormat) -> None:
+        if not self._raw:
+            return
+        starts = alignment.likely_starts(stored, form, self._earlier)
+        self._earlier = stored[: form.nbytes].copy()
+        count = min(len(stored) // form.nbytes, 8)
+        if not starts or count < 2:
+            return
+        stored = stored[-count * form.nbytes :]
+        read = _usable(form.frames(stored))
+        best, in_step = 0.0, read
+        for start in starts:
+            frames = _usable(form.frames(stored[start : start - form.nbytes].copy()))
+            if len(frames) == len(read) - 1 == count - 1:
+                score = float(self._scores(frames, self._precoders(frames)).mean())
+                best, in_step = (score, frames) if score > best else (best, in_step)
+        if not best:
+            return
+        w = self._precoders(read)
+        got = max(self._scores(in_step, each).mean() for each in (w[:-1], w[1:]))
+        if got < _HARMLESS * best and best > 0.95 * self._scores(read, w).mean():
+            raise self._slip(f"its reports deliver SGCS {got:.2f} in place of {best:.2f}")
+
+    def _slip(self, harm: str) -> MisreadError:
+        return MisreadError(
+            f"By frame {self._end} the stream has slipped: frames do not start where they are "
+            f"read, and {harm}. A radio that stops mid-frame does that, and so does a run that "
+            "joins an open pipe. Restart both, or use --socket, where frames cannot slip."
+        )
+
+    def _check_suit(self, form: FrameFormat) -> None:
+        scores = np.array(self._places.scores)
+        doubt = 3 * scores.std() / np.sqrt(len(scores))
+        poor = len(scores) >= _FEWEST_PLACES and scores.mean() + doubt < FAR_BELOW * self._expected
+        floor = _FALLEN * min(self._usual, self._expected)
+        fallen = len(self._recent) == _FALLEN_BURSTS and max(self._recent) < floor
+        if self._recent[-1] >= floor:
+            self._usual += 0.1 * (self._recent[-1] - self._usual)
+        if poor and not self._reread:
+            self._check_reading(np.array(self._places.frames), form)
+        self._reread = poor
+        if poor or fallen:
+            self.warnings += 1
+            self._alarm.warn(
+                "By frame %d SGCS is down to %.2f, against %.2f in validation. The site has "
+                "drifted from the codebook's, or the signal is lost%s.",
+                self._end,
+                np.mean(self._recent) if fallen else scores.mean(),
+                self._expected,
+                ", or the stream has slipped" * self._raw,
+            )
+
+    def _precoders(self, frames: np.ndarray) -> np.ndarray:
+        return self._bs.precoder_batch(self._ue.encode_batch(frames))
+
+    def _scores(self, frames: np.ndarray, w: np.ndarray) -> np.ndarray:
+        if frames.ndim == 3:
+            return sgcs(frames, w)
+        return layer_sgcs(frames, w, self._ue.codebook.scheme.subband_edges)[:, 0]
+
+
+def _usable(frames: np.ndarray) -> np.ndarray:
+    finite = frames[np.isfinite(frames).reshape(len(frames), -1).all(axis=1)]
+    return at_unit_scale(finite[~is_blank(finite)])
+
+
+def _is_garbled(stored: np.ndarray, form: FrameFormat) -> bool:
+    """To the burst's end. One bad frame is no slip."""
+    last = stored.reshape(-1, form.nbytes)[-3:]
+    garbled = len(last) == 3 and all(is_garbled(each, form.dtype) for each in last)
+    return garbled or alignment.is_a_byte_out(last.ravel(), form)
+
+
+def _reading(form: FrameFormat) -> tuple[Layout, bool]:
+    """The layout for `check_reading`, and whether the frames have every stored value."""
+    axes = tuple(name for name in form.axes if name != "rx" or form.shape[0] > 1)
+    layout = Layout(axes, form.conjugate)
+    whole = form.grid.bins == form.shape[1]
+    return replace(layout, fft_order=whole and form.grid.first > 0), whole
+
+
+def _is_plainly_misread(frames: np.ndarray, form: FrameFormat) -> bool:
+    """By signs that one place shows, and that owe nothing to the codebook."""
+    if evident_rx(frames) != form.shape[0] or looks_fft_ordered(frames):
+        return True
+    few = frames[:: max(1, len(frames) // 4)]
+    readings = other_readings(few, *_reading(form))
+    reordered = (each.frames for each in readings if each.changes in ({"axes"}, {"rx"}))
+    return any(spread(each) < _FAR_SPARSER * spread(few) for each in reordered)
