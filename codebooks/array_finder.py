@@ -12,6 +12,7 @@ from scipy import fft
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.frames import at_unit_scale, with_rx
 from cbedge.runtime.frames.geometry import Geometry
+from cbedge.runtime.frames.occupancy import without_filler
 from cbedge.runtime.metrics import row_power, scale_to_unit_rows
 
 AMPLE_FRAMES = 400
@@ -40,7 +41,7 @@ def find_array(frames: np.ndarray) -> Geometry:
     frames: complex (sample, subcarrier, antenna) or (sample, rx, subcarrier, antenna), at any
     scale. Blank and non-finite frames are passed over, and `AMPLE_FRAMES` are enough.
     """
-    spread = with_rx(frames)[:: max(1, len(frames) // AMPLE_FRAMES)]
+    spread = without_filler(with_rx(frames)[:: max(1, len(frames) // AMPLE_FRAMES)])
     usable = [frame for frame in spread if frame.any() and np.isfinite(frame).all()]
     antennas = frames.shape[-1]
     if len(usable) < 2:

@@ -10,6 +10,7 @@ from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import sample_marks
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import is_blank
+from cbedge.runtime.frames.occupancy import without_filler
 
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_SAMPLES = 1000
@@ -34,7 +35,7 @@ class Samples:
         """Stream the frames through `function`, which gives one row for each."""
         rows, filled = None, 0
         for frames in self.channels.chunks(description, self.numbers):
-            result = function(frames)
+            result = function(without_filler(frames))
             if rows is None:
                 rows = np.empty((len(self), *result.shape[1:]), result.dtype)
             rows[filled : filled + len(result)] = result

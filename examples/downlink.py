@@ -14,7 +14,8 @@ from sionna.phy import config, mapping, mimo, utils
 from sionna.phy.fec import ldpc
 
 from cbedge.runtime.adaptation import CODE_RATES, MODULATION_ORDERS
-from cbedge.runtime.metrics import mmse_sinr, occupied, row_power
+from cbedge.runtime.frames.occupancy import occupied
+from cbedge.runtime.metrics import mmse_sinr
 
 BLOCK_SYMBOLS = 624
 MESSAGE_BITS = (BLOCK_SYMBOLS * MODULATION_ORDERS * CODE_RATES).astype(int)  # by CQI
@@ -40,7 +41,7 @@ class Links:
     @property
     def band(self) -> np.ndarray:
         """Which subcarriers carry a channel: (ue, subcarrier)."""
-        return occupied(row_power(self.h).sum(1))
+        return occupied(self.h)
 
     def sinr(self) -> tuple[np.ndarray, np.ndarray]:
         """What a UE predicts its CQI from: each layer's SINR, and where that counts."""

@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from cbedge.runtime.metrics import mmse_sinr, occupied, row_power
+from cbedge.runtime.frames.occupancy import occupied
+from cbedge.runtime.metrics import mmse_sinr
 
 # By CQI, from TS 38.214 Table 5.2.2.1-3. CQI 0 is out of range: nothing is sent.
 MODULATION_ORDERS = np.array([0, 2, 2, 2, 4, 4, 4, 6, 6, 6, 6, 6, 8, 8, 8, 8])
@@ -35,9 +36,10 @@ def adapt(h: np.ndarray, w: np.ndarray, noise_power: np.ndarray) -> tuple[np.nda
     h: (sample, rx, subcarrier, antenna). noise_power: (sample,).
     w: (sample, candidate, layer, subcarrier, antenna), with zeros for unused layers.
     """
-    sinr = mmse_sinr(h[:, None], w, noise_power[:, None])
+    band = occupied(h)[:, None]
+    sinr = mmse_sinr(h[:, None], w, noise_power[:, None]) * band[:, None]
     sample, best = np.arange(len(h)), np.log1p(sinr).sum((2, 3)).argmax(1)
-    used = w[sample, best, :, :1].any(3) & occupied(row_power(h).sum(1))[:, None]
+    used = w[sample, best, :, :1].any(3) & band
     return best, choose_cqi(sinr[sample, best], used)
 
 

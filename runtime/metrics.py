@@ -1,26 +1,17 @@
 """How good a precoder is. The received signal is sum(h * w), with no conjugate."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cbedge.runtime.frames import EMPTY_SUBCARRIER, at_unit_scale, with_rx
+from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.frames import as_array, at_unit_scale, row_power, with_rx
+from cbedge.runtime.frames.occupancy import cleared, occupied
 from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
 
 
-def row_power(rows: np.ndarray) -> np.ndarray:
-    """Sum of |x|^2 over the last axis of a complex array, in float64, which cannot underflow."""
-    parts = np.ascontiguousarray(rows).view(rows.real.dtype)
-    return np.einsum("...a,...a->...", parts, parts, dtype=np.float64)
-
-
-def occupied(power: np.ndarray) -> np.ndarray:
-    """Which subcarriers carry a channel, from their power (..., subcarrier)."""
-    return power > EMPTY_SUBCARRIER * power.max(axis=-1, keepdims=True)
-
-
 def subcarrier_weights(h: np.ndarray) -> np.ndarray:
-    """1 / (|h[f]|^2 * occupied subcarriers), or 0 where f is empty. Shape (sample, subcarrier)."""
-    power = row_power(h)
-    used = occupied(power)
+    """1 / (|h[f]|^2 * occupied subcarriers), or 0 where f is unused. Shape (sample, subcarrier)."""
+    power, used = row_power(h), occupied(h)
     return np.divide(1, power * used.sum(-1, keepdims=True), np.zeros_like(power), where=used)
 
 
@@ -29,61 +20,86 @@ def received_power(h: np.ndarray, w: np.ndarray) -> np.ndarray:
     return np.abs(np.einsum("...a,...a->...", h, w)).astype(np.float64) ** 2
 
 
-def sgcs(h: np.ndarray, w: np.ndarray) -> np.ndarray:
+def sgcs(h: ArrayLike, w: ArrayLike) -> np.ndarray:
     """Squared generalised cosine similarity of each sample, from 0 to 1.
 
     sgcs[n] = mean_f |sum_a h[n, f, a] * w[n, f, a]|^2 / |h[n, f]|^2, over occupied subcarriers.
 
-    h: complex (sample, subcarrier, antenna). A blank sample scores 0.
-    w: the same shape, or one that broadcasts to it, with unit-norm rows.
+    h: complex (sample, subcarrier, antenna), or one frame. A blank sample scores 0.
+    w: the same shape, or one that broadcasts to it. Its rows are taken at unit norm.
 
     For (sample, rx, subcarrier, antenna) it is `layer_sgcs` of the first layer.
     """
-    if h.ndim == 4 and h.shape[1] > 1:
-        return layer_sgcs(h, _first_layer(h, w))[:, 0]
-    if h.ndim == 4:
-        h, w = h[:, 0], _first_layer(h, w)[:, 0]
-    return (received_power(h, w) * subcarrier_weights(h)).sum(-1)
+    frames, w, samples = _first_layer(h, w)
+    if frames.shape[1] > 1:
+        return layer_sgcs(frames, w)[:, 0]
+    weighted = received_power(frames, w)[:, 0] * subcarrier_weights(frames[:, 0])
+    return weighted.sum(-1).reshape(samples)[()]
 
 
-def rate(h: np.ndarray, w: np.ndarray, snr_db: float | np.ndarray = 10.0) -> np.ndarray:
+def rate(h: ArrayLike, w: ArrayLike, snr_db: ArrayLike = 10.0) -> np.ndarray:
     """Rate of each sample in bit/s/Hz, shaped (sample,), or (sample, snr) for several SNRs.
 
     rate[n] = mean_f log2(1 + SNR * |sum_a h * w|^2 / mean_f |h[n, f]|^2), over occupied
     subcarriers: each channel is scaled so that perfect precoding gives it `snr_db` on average.
-    With several UE antennas, their received powers add, and w is the first layer.
+    With several UE antennas, their received powers add. `h` and `w` are as for `sgcs`.
     """
-    if h.ndim == 4:
-        h = at_unit_scale(h)
-        received = received_power(h, _first_layer(h, w)).sum(1)
-        power = np.linalg.svd(h.swapaxes(1, 2), compute_uv=False)[..., 0].astype(float) ** 2
+    frames, w, samples = _first_layer(h, w)
+    frames = cleared(frames)
+    if frames.shape[1] > 1:
+        power = np.linalg.svd(frames.swapaxes(1, 2), compute_uv=False)[..., 0].astype(float) ** 2
     else:
-        received, power = received_power(h, w), row_power(h)
-    count = np.maximum(occupied(power).sum(-1, keepdims=True), 1)
+        power = row_power(frames[:, 0])
+    count = np.maximum(np.count_nonzero(power, -1, keepdims=True), 1)
     mean_power = np.maximum(power.sum(-1, keepdims=True) / count, np.finfo(np.float64).tiny)
-    gain = received / mean_power
+    gain = received_power(frames, w).sum(1) / mean_power
     snr = 10 ** (np.asarray(snr_db) / 10)
     rates = np.log2(1 + gain[..., None] * snr.reshape(-1)).sum(-2) / count
-    return rates.reshape(len(h), *snr.shape)
+    return rates.reshape(samples + snr.shape)[()]
 
 
-def _first_layer(h: np.ndarray, w: np.ndarray) -> np.ndarray:
-    return w[:, :1] if w.ndim == 4 else np.broadcast_to(w, h[:, 0].shape)[:, None]
+def _first_layer(h: ArrayLike, w: ArrayLike) -> tuple[np.ndarray, np.ndarray, tuple[int, ...]]:
+    """Frames with an rx axis, one layer that broadcasts to them, and the shape of their scores."""
+    h, w = as_array(h), as_array(w)
+    frames = _frames(h if h.ndim != 2 else h[None])
+    if w.ndim == 4 or (w.ndim == 3 and h.ndim == 2):
+        w = w[..., 0, :, :]
+    w = w.reshape((1,) * (3 - w.ndim) + w.shape)[:, None]
+    return frames, _unit_rows(w, frames), h.shape[: h.ndim > 2]
 
 
-def layer_sgcs(
-    h: np.ndarray, w: np.ndarray, subbands: int | np.ndarray | None = None
-) -> np.ndarray:
+def _frames(h: ArrayLike) -> np.ndarray:
+    h = as_array(h)
+    if h.ndim not in (3, 4):
+        raise CbedgeError(f"Channels must be (sample, [rx,] subcarrier, antenna), not {h.shape}.")
+    return at_unit_scale(with_rx(h))
+
+
+def _unit_rows(w: ArrayLike, frames: np.ndarray) -> np.ndarray:
+    """(sample, layer, subcarrier, antenna), where a row of zeros stays so."""
+    w = with_rx(as_array(w))
+    sizes = zip(w.shape[::2], frames.shape[::2], strict=False)
+    if w.shape[3:] != frames.shape[3:] or any(own not in (1, wanted) for own, wanted in sizes):
+        raise CbedgeError(
+            f"Precoders {w.shape} do not fit channels {frames.shape}. Give both the same samples, "
+            "subcarriers and antennas."
+        )
+    norms = np.sqrt(row_power(w if w.dtype.kind == "c" else w.astype(complex)))[..., None]
+    norms[norms == 0] = 1
+    return w if (abs(norms - 1) < 1e-6).all() else w / norms
+
+
+def layer_sgcs(h: ArrayLike, w: ArrayLike, subbands: int | np.ndarray | None = None) -> np.ndarray:
     """3GPP's SGCS: |v^H w|^2 for each layer and its subband eigenvector v. (sample, layer)
 
     h: complex (sample, rx, subcarrier, antenna). The mean is over occupied subcarriers.
-    w: (sample, layer, subcarrier, antenna), with unit-norm rows, or zeros for an unused layer.
+    w: (sample, layer, subcarrier, antenna), taken at unit norm, with zeros for an unused layer.
     subbands: their size or their edges. By default they are those that `design` makes.
     """
-    h, w = at_unit_scale(with_rx(h)), with_rx(w)
+    h = _frames(h)
+    w, used = _unit_rows(w, h), occupied(h)[:, None]
     edges = subbands if isinstance(subbands, np.ndarray) else subband_edges(h.shape[2], subbands)
     best = eigenvectors(h, edges, w.shape[1])[0].repeat(np.diff(edges), axis=2)
-    used = occupied(row_power(h).sum(1))[:, None]
     return (received_power(best.conj(), w) * used).sum(2) / np.maximum(used.sum(2), 1)
 
 
@@ -93,9 +109,9 @@ def noise_power_at(h: np.ndarray, pair_snr_db: float) -> np.ndarray:
     That is the SNR of one BS antenna at one UE antenna, over the occupied subcarriers.
     """
     h = with_rx(h)
-    power = row_power(h).sum(1)
-    values = np.maximum(occupied(power).sum(1), 1) * h.shape[1] * h.shape[3]
-    return power.sum(1) / values * 10 ** (-pair_snr_db / 10)
+    used = occupied(h)
+    values = np.maximum(used.sum(1), 1) * h.shape[1] * h.shape[3]
+    return (row_power(h).sum(1) * used).sum(1) / values * 10 ** (-pair_snr_db / 10)
 
 
 def mmse_sinr(h: np.ndarray, w: np.ndarray, noise_power: float | np.ndarray) -> np.ndarray:
@@ -118,12 +134,12 @@ def mmse_sinr(h: np.ndarray, w: np.ndarray, noise_power: float | np.ndarray) -> 
     return np.maximum(1 / errors - 1, 0)
 
 
-def mmse_rate(h: np.ndarray, w: np.ndarray, pair_snr_db: float) -> np.ndarray:
+def mmse_rate(h: ArrayLike, w: ArrayLike, pair_snr_db: float) -> np.ndarray:
     """Bit/s/Hz of all layers, from `mmse_sinr` at `noise_power_at` that SNR: (sample,)."""
-    h = at_unit_scale(with_rx(h))
+    h = cleared(_frames(h))
     noise_power = np.maximum(noise_power_at(h, pair_snr_db), 1e-100)  # a blank frame has none
-    count = np.maximum(occupied(row_power(h).sum(1)).sum(1), 1)
-    return np.log2(1 + mmse_sinr(h, w, noise_power)).sum((1, 2)) / count
+    count = np.maximum(h.any((1, 3)).sum(1), 1)
+    return np.log2(1 + mmse_sinr(h, _unit_rows(w, h), noise_power)).sum((1, 2)) / count
 
 
 def orthonormal(w: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from cbedge.runtime.backends import open_backend
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.codebook import Codebook, as_codebook
 from cbedge.runtime.errors import CbedgeError, UnusableFrameError
-from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames import as_array, at_unit_scale, with_rx
+from cbedge.runtime.frames.occupancy import without_filler
 from cbedge.runtime.limits import MAX_RX
 from cbedge.runtime.packing import to_rows
 from cbedge.runtime.report import Report, Reports, join
@@ -41,6 +42,7 @@ class UE(Closing):
         self.frame_shape = self.codebook.frame_shape
         self.backend, self._backend = open_backend(self.codebook, backend)
         self._scheme = self.codebook.scheme
+        self._last_antenna = self.frame_shape.antennas - 1
         self._widths = self._scheme.field_widths
         self._requests: dict[tuple[range, int], np.ndarray] = {}
         self._lock = new_lock(self)
@@ -48,9 +50,11 @@ class UE(Closing):
 
     def encode(self, frame: ArrayLike) -> int:
         """The rank-1 report of all the codebook's bits, as its bare index."""
-        frame = np.asarray(frame)
+        frame = frame if type(frame) is np.ndarray else as_array(frame)
         if frame.shape == self.frame_shape and frame.dtype.kind == "c":  # the quickest way
             clean = _as_complex64(frame)
+            if clean.item(0) == clean.item(self._last_antenna) != 0:
+                clean = without_filler(clean[None])[0]
             with self._lock:
                 fields = self._backend.search(clean)
             if fields[0] != OUT_OF_RANGE:
@@ -80,7 +84,7 @@ class UE(Closing):
         """
         if rank is None and bits is None and noise_power is None:
             return Report(self.encode(frame), self.bits)
-        h = self._checked(np.asarray(frame), ())
+        h = self._checked(as_array(frame), ())
         noise = None if noise_power is None else _checked_noise(noise_power, 1)
         request = self._request(h.shape[1], rank, bits, noise is not None)
         fields = self._search(h, request, None, self._lock)
@@ -100,7 +104,7 @@ class UE(Closing):
         noise_power: ArrayLike | None = None,
     ) -> Reports:
         """`report` for each frame along the first axis. `noise_power` is for all, or for each."""
-        h = self._checked(np.asarray(frames), ("sample",))
+        h = self._checked(as_array(frames), ("sample",))
         noise = None if noise_power is None else _checked_noise(noise_power, len(h))
         request = self._request(h.shape[1], rank, bits, noise is not None)
         fields = np.empty((len(h), request[0].size), np.int64)
@@ -153,7 +157,7 @@ class UE(Closing):
                 f"Got shape {frames.shape}, but the codebook is for {self.frame_shape}. Order the "
                 f"axes as ({axes}), with at most {MAX_RX} for rx, or design one for this shape."
             )
-        return h
+        return without_filler(h)
 
     def _request(self, rx: int, rank: int | None, bits: int | None, adapts: bool) -> np.ndarray:
         """The field widths of each report to try: (candidate, layer, field)."""

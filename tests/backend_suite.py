@@ -142,6 +142,28 @@ class BackendSuite:
         h[:, empty] = residue * noise(h[:, empty].shape)
         assert_matches_reference(ue, h)
 
+    @pytest.mark.parametrize("rx", [1, 3])
+    @pytest.mark.parametrize("kind", ["gain", "stages", "layers"])
+    def test_a_noise_floor_or_a_filler_on_unused_subcarriers_changes_no_report(self, ue, rx):
+        h = ue_frames(6, rx, 48, 8)
+        h /= np.sqrt((abs(h) ** 2).sum((1, 3), keepdims=True) / (8 * rx))
+        first = np.array([2, 9, 30, 21, 5, 12])[:, None]
+        used = ((np.arange(48) - first) % 48 < 13)[:, None, :, None]
+        floors = np.array([1e-4, 1e-3, 1e-2, 0.07, 0.07, 0])[:, None, None, None]
+        received = np.where(used, h, floors * noise(h.shape)).astype(np.complex64)
+        received[5] = np.where(used[5], h[5], 3000 + 500j)
+        scheme, rank = ue.codebook.scheme, min(rx, ue.rank)
+        fields = ue.report_batch(received, rank=rank).fields
+        assert scheme.regret(h * used, fields, scheme.report_widths(rank, ue.bits)).max() <= TIE
+        frames = received if rx > 1 else received[:, 0]
+        assert_matches_reference(ue, h * used, [ue.encode(frame) for frame in frames])
+
+    @pytest.mark.parametrize("rx", [1, 3])
+    def test_a_faint_part_of_the_band_still_counts(self, ue, rx):
+        h = ue_frames(2, rx, 48, 8)
+        h[:, :, 10:40] *= 1e-3
+        assert_matches_reference(ue, h)
+
     def test_a_frame_with_no_energy_in_the_delay_window(self, ue):
         late = np.outer(1j ** np.arange(48), np.ones(8))  # tap 36
         faint_inside = late + 1e-2 * multipath(1, 48, 8)[0] * 1e5

@@ -5,7 +5,7 @@ import numpy as np
 from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.codebooks.cnn import TrainedNetworks, codeword_table
 from cbedge.codebooks.cnn.kmeans import kmeans
-from cbedge.runtime.metrics import occupied, row_power
+from cbedge.runtime.frames import row_power
 from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes import CnnScheme, Scheme
 from cbedge.runtime.schemes.cnn import round_centroids
@@ -27,7 +27,7 @@ class IdealChoice(Contender):
 
     def encode(self, h: np.ndarray) -> Reports:
         power = row_power(h)
-        scale = np.sqrt(self._snr * occupied(power).sum(1) / power.sum(1))
+        scale = np.sqrt(self._snr * np.count_nonzero(power, 1) / power.sum(1))
         subcarriers = (h * scale[:, None, None]).astype(np.complex64).swapaxes(0, 1)
         rates = np.zeros((len(h), 1 << self.bits), np.float32)
         for rows, codewords in zip(subcarriers, self._table, strict=True):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbedge.runtime.frames import with_rx
-from cbedge.runtime.metrics import noise_power_at, occupied, row_power
+from cbedge.runtime.frames.occupancy import occupied
+from cbedge.runtime.metrics import noise_power_at
 from cbedge.runtime.report import Reports
 
 
@@ -34,7 +35,7 @@ class Impairments:
 def estimate(h: np.ndarray, snr_db: float, rng: np.random.Generator) -> np.ndarray:
     """h plus white noise `snr_db` below each sample's mean power. Empty subcarriers stay empty."""
     frames = with_rx(h)
-    sizes = np.sqrt(noise_power_at(h, snr_db) / 2)[:, None] * occupied(row_power(frames).sum(1))
+    sizes = np.sqrt(noise_power_at(h, snr_db) / 2)[:, None] * occupied(h)
     noise = rng.standard_normal((*frames.shape, 2), np.float32).view(np.complex64)[..., 0]
     return h + (noise * sizes.astype(np.float32)[:, None, :, None]).reshape(h.shape)
 

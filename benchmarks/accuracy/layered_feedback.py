@@ -10,16 +10,10 @@ from cbedge.benchmarks.accuracy.scoring import PERFECT_CSI
 from cbedge.benchmarks.rivals import Subbands, TypeOne
 from cbedge.benchmarks.rivals.contender import CodebookContender, StandardRival
 from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.frames.occupancy import occupied
 from cbedge.runtime.frames.subbands import eigenvectors
 from cbedge.runtime.limits import MAX_RANK
-from cbedge.runtime.metrics import (
-    mmse_rate,
-    noise_power_at,
-    occupied,
-    orthonormal,
-    received_power,
-    row_power,
-)
+from cbedge.runtime.metrics import mmse_rate, noise_power_at, orthonormal, received_power
 from cbedge.runtime.report import Reports
 
 
@@ -37,7 +31,7 @@ class Batch:
         self.seen = impairments.seen(self.h)
         self.pair_snr_db, self.impairments = pair_snr_db, impairments
         self.noise_power = np.outer(noise_power_at(self.h, 0), 10 ** (-pair_snr_db / 10))
-        used = occupied(row_power(self.h).sum(1))
+        used = occupied(self.h)
         self._weights = used / used.sum(1, keepdims=True)
         layers = most_layers(h.shape[1], h.shape[3])
         vectors, _ = eigenvectors(self.h, subbands.edges, layers)

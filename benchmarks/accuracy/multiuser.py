@@ -3,7 +3,8 @@
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.metrics import occupied, row_power
+from cbedge.runtime.frames import row_power
+from cbedge.runtime.frames.occupancy import cleared
 
 MOST_DRAWS = 1000
 # Two users may name one beam. This keeps the inverse finite, and they then share that beam.
@@ -32,8 +33,9 @@ def sum_rate(h: np.ndarray, w: np.ndarray, snr_db: np.ndarray) -> np.ndarray:
         sends the columns of W (W^H W)^-1, each at unit norm with an equal share of the power.
     """
     users = h.shape[1]
+    h = cleared(h.reshape(-1, *h.shape[2:])).reshape(h.shape)
     power = row_power(h)
-    count = occupied(power).sum(-1, keepdims=True)
+    count = np.count_nonzero(power, -1, keepdims=True)
     channels = np.moveaxis(h * np.sqrt(count / power.sum(-1, keepdims=True))[..., None], 1, 2)
 
     reported = np.moveaxis(w, 1, 2).astype(np.complex128)  # (draw, subcarrier, user, antenna)

@@ -13,6 +13,7 @@ from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import is_blank
+from cbedge.runtime.frames.occupancy import cleared
 from cbedge.runtime.metrics import matched_precoder, rate, sgcs
 from cbedge.runtime.support.progress import track
 
@@ -143,13 +144,13 @@ def _delivered(
 
 
 def batches(channels: Channels) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The samples that are not blank, with their groups."""
+    """The samples that are not blank, with zeros on unused subcarriers, and their groups."""
     groups, step = channels.groups, _batch_size(channels)
     for chunk in channels.chunks("Scoring"):
         usable = np.flatnonzero(~is_blank(chunk))
         for start in range(0, len(usable), step):
             rows = usable[start : start + step]
-            yield chunk[rows], groups[rows]
+            yield cleared(chunk[rows]), groups[rows]
         groups = groups[len(chunk) :]
 
 
@@ -160,7 +161,7 @@ def _drawn_batches(channels: Channels, draws: np.ndarray) -> Iterator[np.ndarray
     pool = step * channels.frame_shape.frames_in(_POOL_BYTES // step)
     for first in track(range(0, draws.size, pool), f"{users} users"):
         # Each `take` is a pass through the file, so it fetches many batches.
-        frames = channels.take(draws.ravel()[first : first + pool])
+        frames = cleared(channels.take(draws.ravel()[first : first + pool]))
         yield from np.split(frames, range(step, len(frames), step))
 
 

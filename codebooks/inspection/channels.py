@@ -8,11 +8,11 @@ from cbedge.codebooks.array_finder import find_array
 from cbedge.codebooks.inspection.beams import along, in_rows
 from cbedge.codebooks.inspection.findings import Findings, Picture
 from cbedge.runtime.channels import Channels
-from cbedge.runtime.frames import at_unit_scale, with_rx
+from cbedge.runtime.frames import at_unit_scale, row_power, with_rx
 from cbedge.runtime.frames.geometry import Geometry
+from cbedge.runtime.frames.occupancy import cleared
 from cbedge.runtime.frames.subbands import eigenvectors, subband_edges
 from cbedge.runtime.limits import MAX_RANK
-from cbedge.runtime.metrics import occupied, row_power
 
 _PROFILE_SAMPLES = 512
 _PROFILE_BYTES = 128 << 20
@@ -31,9 +31,9 @@ def inspect_channels(channels: Channels, array: str | None = None) -> Findings:
     given = None if array is None else Geometry.parse(array, antennas)
     energies, used = [], np.zeros(subcarriers, bool)
     for frames in channels.chunks("Inspecting"):
-        power = row_power(with_rx(frames)).mean(1)
+        power = row_power(with_rx(cleared(frames))).mean(1)
         energies.append(power.sum(1))
-        used |= occupied(power).any(0)
+        used |= power.any(0)
     energy = np.concatenate(energies)
     usable = np.flatnonzero(energy)
     figures: dict[str, Any] = {
@@ -58,7 +58,7 @@ def inspect_channels(channels: Channels, array: str | None = None) -> Findings:
     decibels = 10 * np.log10(energy[usable] / (used.sum() * antennas))
     least, median, greatest = np.percentile(decibels, [0, 50, 100]).tolist()
     most = min(_PROFILE_SAMPLES, channels.frame_shape.frames_in(_PROFILE_BYTES, channels.rx))
-    h = at_unit_scale(with_rx(channels.take(usable[:: -(-len(usable) // most)])))
+    h = at_unit_scale(with_rx(cleared(channels.take(usable[:: -(-len(usable) // most)]))))
     geometry = given or find_array(h)
     shares = _layer_shares(h) if channels.rx > 1 else None
     profile = _delay_angle_profile(h, geometry)

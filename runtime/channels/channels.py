@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cbedge.runtime.channels.layout import Layout, Shape, own_axes
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames import FrameShape, at_unit_scale
+from cbedge.runtime.frames import FrameShape, as_array, at_unit_scale
 from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
 from cbedge.runtime.support.progress import track
 
@@ -139,4 +139,4 @@ class ArrayChannels(Channels):
 
 
 def as_channels(source: Channels | ArrayLike) -> Channels:
-    return source if isinstance(source, Channels) else ArrayChannels(np.asarray(source))
+    return source if isinstance(source, Channels) else ArrayChannels(as_array(source))

@@ -3,9 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-
-# A subcarrier 120 dB below its frame's strongest is a guard band or a DC null, plus round-off.
-EMPTY_SUBCARRIER = 1e-12
+from numpy.typing import ArrayLike
 
 
 class FrameShape(NamedTuple):
@@ -25,6 +23,17 @@ class FrameShape(NamedTuple):
     def frames_in(self, memory: int, rx: int = 1) -> int:
         """How many frames fit in this many bytes, but at least one."""
         return max(1, memory // (rx * self.nbytes))
+
+
+def as_array(values: ArrayLike) -> np.ndarray:
+    """`np.asarray`, but with zeros for a masked array's masked values, so that they are unused."""
+    return np.asarray(values.filled(0) if hasattr(values, "filled") else values)
+
+
+def row_power(rows: np.ndarray) -> np.ndarray:
+    """Sum of |x|^2 over the last axis of a complex array, in float64, which cannot underflow."""
+    parts = np.ascontiguousarray(rows).view(rows.real.dtype)
+    return np.einsum("...a,...a->...", parts, parts, dtype=np.float64)
 
 
 def with_rx(frames: np.ndarray) -> np.ndarray:

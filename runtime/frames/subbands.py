@@ -6,7 +6,7 @@
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames import EMPTY_SUBCARRIER
+from cbedge.runtime.frames.occupancy import cleared
 from cbedge.runtime.limits import MAX_SUBBANDS
 
 DEFAULT_SUBBANDS = 16
@@ -73,14 +73,14 @@ def leading_directions(packed: np.ndarray) -> np.ndarray:
 def eigenvectors(h: np.ndarray, edges: np.ndarray, layers: int) -> tuple[np.ndarray, np.ndarray]:
     """Each subband's best precoders, strongest first, and the share of its power that each gets.
 
-    They are the eigenvectors of the sum of conj(h)^T h over its subcarriers and the UE's antennas.
+    They are the eigenvectors of the sum of conj(h)^T h over its used subcarriers and UE antennas.
 
     h: complex (sample, rx, subcarrier, antenna), at a scale whose square its type can hold.
     Returns (sample, layer, subband, antenna) at unit norm, and real (sample, layer, subband).
     Past a subband's rank the share is about 0, and the vector is arbitrary or zero.
     """
     rows, inside = subband_rows(edges)
-    x = (h[:, :, rows] * inside[..., None]).swapaxes(1, 2)
+    x = (cleared(h)[:, :, rows] * inside[..., None]).swapaxes(1, 2)
     x = x.reshape(len(h), len(rows), h.shape[1] * rows.shape[1], h.shape[3])
     adjoint = x.conj().swapaxes(2, 3)
     few_rows = layers <= x.shape[2] < x.shape[3]  # then the smaller matrix has the same spectrum
@@ -100,7 +100,6 @@ def layer_directions(h: np.ndarray, edges: np.ndarray, layers: int) -> np.ndarra
     One is zero in an empty subband, and where it is fainter than FAINT_LAYER.
     """
     vectors, shares = eigenvectors(h, edges, layers)
-    power = np.add.reduceat((np.abs(h) ** 2).sum((1, 3)), edges[:-1], axis=1)
-    sizes = np.diff(edges) * (power > EMPTY_SUBCARRIER * power.max(1, keepdims=True))
+    sizes = np.diff(edges) * (shares[:, 0] > 0)
     weights = (sizes / sizes.sum(1, keepdims=True))[:, None] * (shares / FAINT_LAYER - 1).clip(0, 1)
     return vectors * np.sqrt(weights)[..., None]

@@ -5,19 +5,17 @@ import numpy as np
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
 from cbedge.runtime.backends.cpu.buffers import scratch, widened, zeroed
 from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
-from cbedge.runtime.backends.cpu.product import ROWS, add_product
-from cbedge.runtime.backends.cpu.simd import (
-    LANES,
-    even_lanes,
-    fma,
-    lane_sum,
-    load,
-    odd_lanes,
-    splat,
-    store,
+from cbedge.runtime.backends.cpu.occupancy import (
+    measure_rows,
+    no_powers,
+    power_range,
+    unused_power,
 )
-from cbedge.runtime.frames import EMPTY_SUBCARRIER
+from cbedge.runtime.backends.cpu.product import ROWS, add_product
+from cbedge.runtime.backends.cpu.simd import LANES, even_lanes, load, odd_lanes, splat, store
+from cbedge.runtime.frames.occupancy import EMPTY_DEPTH
 
+_LEAST_POWER, _UNKNOWN = np.float32(LOWEST_POWER * 2.0**-EMPTY_DEPTH), np.float32(-1)
 _CHUNK = 32  # subcarriers whose operands stay in the first-level cache
 
 
@@ -29,46 +27,40 @@ def covariance(frame: np.ndarray) -> tuple[np.ndarray, bool]:
     """
     width = -(-frame.shape[1] // LANES) * LANES
     wide = widened(frame, width)
-    floor = LOWEST_POWER * EMPTY_SUBCARRIER
-    while True:
-        packed, weakest, strongest = _accumulate(wide, frame.shape[1], floor)
-        in_range = LOWEST_POWER <= strongest <= HIGHEST_POWER
-        floor = strongest * EMPTY_SUBCARRIER
-        # What counts as empty is known only now, so a frame with faint residue takes two passes.
-        if weakest > floor or not in_range:
-            return packed, in_range
+    packed, powers = zeroed(width * width), no_powers(len(frame))
+    _accumulate(wide, frame.shape[1], powers, _UNKNOWN, packed)
+    weakest, strongest = power_range(powers)
+    if not LOWEST_POWER <= strongest <= HIGHEST_POWER:
+        return packed, False
+    # Which subcarriers are unused is known only now, so they are taken out again.
+    unused = unused_power(wide.reshape(1, *wide.shape), powers, weakest, strongest)
+    if unused >= weakest:
+        _accumulate(wide, frame.shape[1], powers, unused, packed)
+    return packed, True
 
 
 @allocating
-def _accumulate(frame: np.ndarray, antennas: int, floor: float) -> tuple[np.ndarray, float, float]:
+def _accumulate(
+    frame: np.ndarray, antennas: int, powers: np.ndarray, unused: float, packed: np.ndarray
+) -> None:
+    """Measure and add every subcarrier, or subtract those with at most the `unused` power."""
     subcarriers, width = frame.shape
-    packed = zeroed(width * width)
-    left, right, powers = scratch(2 * _CHUNK * width), scratch(2 * _CHUNK * width), scratch(_CHUNK)
+    left, right, weights = scratch(2 * _CHUNK * width), scratch(2 * _CHUNK * width), scratch(_CHUNK)
     rows = -(-antennas // ROWS) * ROWS
-    weakest, strongest = np.inf, 0.0
+    most, sign = (np.float32(np.inf), 1) if unused == _UNKNOWN else (unused, -1)
     for start in range(0, subcarriers, _CHUNK):
-        count = min(_CHUNK, subcarriers - start)
-        measure_rows(frame, start, count, powers)
+        count, taken = min(_CHUNK, subcarriers - start), 0
+        if unused == _UNKNOWN:
+            measure_rows(frame, start, count, powers)
+        chunk = powers[start:]
         for row in range(count):
-            power = powers[row]
-            strongest = max(strongest, power if power == power else np.inf)
-            weakest = min(weakest, power if power > floor else np.inf)
-            powers[row] = np.float32(1) / power if power > floor else 0
-        _prepare(frame, start, count, powers, left, right)
-        upcoming = (start + count) * width
-        add_product(packed, rows, width, left, 1, width, right, 2 * count, frame, upcoming, 4)
-    return packed, weakest, strongest
-
-
-@inline
-def measure_rows(frame: np.ndarray, start: int, count: int, powers: np.ndarray) -> None:
-    width = frame.shape[1]
-    for row in range(count):
-        total = splat(0)
-        for at in range((start + row) * width, (start + row + 1) * width, LANES):
-            low, high = load(frame, at), load(frame, at + LANES // 2)
-            total = fma(low, low, fma(high, high, total))
-        powers[row] = lane_sum(total)
+            counts = (chunk[row] > _LEAST_POWER) & (chunk[row] <= most)
+            weights[row] = np.float32(sign) / chunk[row] if counts else np.float32(0)
+            taken += counts
+        if taken:
+            _prepare(frame, start, count, weights, left, right)
+            upcoming = (start + count) * width
+            add_product(packed, rows, width, left, 1, width, right, 2 * count, frame, upcoming, 4)
 
 
 @inline

@@ -7,8 +7,13 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
 from cbedge.runtime.backends.cpu.buffers import scratch, widened
-from cbedge.runtime.backends.cpu.covariance import measure_rows
-from cbedge.runtime.backends.cpu.jit import inline, kernel
+from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
+from cbedge.runtime.backends.cpu.occupancy import (
+    measure_rows,
+    no_powers,
+    power_range,
+    unused_power,
+)
 from cbedge.runtime.backends.cpu.simd import (
     LANES,
     even_lanes,
@@ -21,7 +26,6 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     times_j,
 )
-from cbedge.runtime.frames import EMPTY_SUBCARRIER
 from cbedge.runtime.frames.subbands import POWER_STEPS
 
 _HALF = LANES // 2  # complex numbers in a vector
@@ -33,8 +37,8 @@ def directions(frame: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, bool]:
     subcarriers, antennas = frame.shape
     width = -(-antennas // LANES) * LANES
     wide = widened(frame, width)
-    weights, signals, y = scratch(subcarriers), scratch(2 * subcarriers), scratch(2 * width)
-    in_range = _weigh(wide, weights)
+    weights, signals, y = no_powers(subcarriers), scratch(2 * subcarriers), scratch(2 * width)
+    in_range = _weigh(wide.reshape(1, *wide.shape), weights)
     e = np.empty((len(edges) - 1, antennas), np.complex64)
     for subband in range(len(e)):
         rows = range(edges[subband], edges[subband + 1])
@@ -53,21 +57,18 @@ def directions(frame: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, bool]:
     return e, in_range
 
 
-@inline
+@allocating
 def _weigh(frame: np.ndarray, weights: np.ndarray) -> bool:
     """Set `subcarrier_weights`, and say if the strongest subcarrier's power is in range."""
-    measure_rows(frame, 0, len(frame), weights)
-    strongest, faults = np.float32(0), 0
-    for power in weights:
-        strongest = max(strongest, power)
-        faults += power != power
-    floor, occupied = np.float32(strongest * EMPTY_SUBCARRIER), 0
+    measure_rows(frame[0], 0, frame.shape[1], weights)
+    weakest, strongest = power_range(weights)
+    floor, occupied = unused_power(frame, weights, weakest, strongest), 0
     for row in range(len(weights)):
         occupied += weights[row] > floor
     share = np.float32(1 / max(occupied, 1))
     for row in range(len(weights)):
         weights[row] = share / weights[row] if weights[row] > floor else np.float32(0)
-    return faults == 0 and LOWEST_POWER <= float(strongest) <= HIGHEST_POWER
+    return LOWEST_POWER <= float(strongest) <= HIGHEST_POWER
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
 from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
 from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
+from cbedge.runtime.backends.cpu.occupancy import cleared
 from cbedge.runtime.backends.cpu.simd import LANES, Vector, greater, load, splat, sqrt, store, where
 from cbedge.runtime.backends.cpu.tridiagonal import (
     Complex,
@@ -20,7 +21,6 @@ from cbedge.runtime.backends.cpu.tridiagonal import (
     put,
     scaled,
 )
-from cbedge.runtime.frames import EMPTY_SUBCARRIER
 from cbedge.runtime.frames.subbands import FAINT_LAYER
 
 _CHUNK = 8  # rows whose operands stay in the first-level cache
@@ -31,14 +31,15 @@ def layer_directions(frame: np.ndarray, edges: np.ndarray, layers: int) -> tuple
     """As the reference's, complex64 (layer, subband, antenna), and if the frame is in range."""
     subbands, antennas = len(edges) - 1, frame.shape[2]
     e, powers = np.empty((layers, subbands, antennas), np.complex64), scratch(subbands + LANES)
+    used = cleared(frame)
     for first in range(0, subbands, LANES):
-        _solve_group(frame, edges[first : first + LANES + 1], e, first, powers)
+        _solve_group(used, edges[first : first + LANES + 1], e, first, powers)
 
     strongest, faults, occupied = 0.0, 0, 0
     for t in range(subbands):
         strongest, faults = max(strongest, powers[t]), faults + (powers[t] != powers[t])
     for t in range(subbands):
-        powers[t] = (edges[t + 1] - edges[t]) * (powers[t] > EMPTY_SUBCARRIER * strongest)
+        powers[t] = (edges[t + 1] - edges[t]) * (powers[t] > 0)
         occupied += int(powers[t])
     for layer in range(layers):
         for t in range(subbands):

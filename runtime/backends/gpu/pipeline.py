@@ -52,7 +52,7 @@ class Pipeline:
         self.ask(rx, request)
         self.copy_in(frames.reshape(count * rx, *frames.shape[2:]))
         if rx > 1:
-            self._launch("split_planes", count * rx, self._frames, self._planes)
+            self._launch("split_planes", count, self._frames, self._planes)
         if rx > 1 and self._plan.field_count:
             self.encoder(count * rx)
             self._launch("eigenvectors", count, self._features, self._results)

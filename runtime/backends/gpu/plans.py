@@ -8,7 +8,7 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE
 from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.frames import EMPTY_SUBCARRIER
+from cbedge.runtime.frames import occupancy
 from cbedge.runtime.frames.subbands import FAINT_LAYER, POWER_STEPS
 from cbedge.runtime.schemes import CnnScheme, GainScheme, LayersScheme, Scheme, StagesScheme
 from cbedge.runtime.schemes.cnn import LEAKY_SLOPE
@@ -26,7 +26,12 @@ BATCH_BYTES, MOST_BATCH_FRAMES = 32 << 20, 64
 ROW_LANES = 8  # threads that share a subcarrier while it is scaled
 COVARIANCE_CONSTANTS = {
     "ROW_LANES": ROW_LANES,
-    "EMPTY_SUBCARRIER": EMPTY_SUBCARRIER,
+    "EMPTY_DEPTH": occupancy.EMPTY_DEPTH,
+    "FLOOR_DEPTH": occupancy.FLOOR_DEPTH,
+    "SUSPECT_DEPTH": occupancy.SUSPECT_DEPTH,
+    "MOST_CROWDING": occupancy.MOST_CROWDING,
+    "FEW_SUBCARRIERS": occupancy.FEW_SUBCARRIERS,
+    "MOST_COHERENCE": occupancy.MOST_COHERENCE,
     "FAINT_LAYER": FAINT_LAYER,
 }
 
@@ -147,7 +152,7 @@ def _gain(scheme: GainScheme) -> Plan:
     edges = scheme.subband_edges
     return Plan(
         scheme,
-        ("covariance.cu", "eigenvectors.cu", "gain.cu"),
+        ("occupancy.cu", "covariance.cu", "eigenvectors.cu", "gain.cu"),
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
             "split_planes": _parts(scheme.subcarriers * ROW_LANES, THREADS),
@@ -174,7 +179,7 @@ def _stages(scheme: StagesScheme) -> Plan:
             tables[name][number, : len(table)] = table  # the later layers have fewer stages
     return Plan(
         scheme,
-        ("covariance.cu", "eigenvectors.cu", "stages.cu"),
+        ("occupancy.cu", "covariance.cu", "eigenvectors.cu", "stages.cu"),
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
             "encoder": scheme.subbands,

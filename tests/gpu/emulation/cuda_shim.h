@@ -40,6 +40,7 @@ INTRINSIC unsigned atomicInc(unsigned* place, unsigned last) {
   return old;
 }
 
+INTRINSIC void atomicAdd(int* place, int value) { *place += value; }
 INTRINSIC void atomicMin(unsigned long long* place, unsigned long long value) {
   if (value < *place) *place = value;
 }

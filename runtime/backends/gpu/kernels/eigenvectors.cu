@@ -14,13 +14,8 @@ __device__ float subband_powers[BATCH][SUBBANDS];
 // In place of front_end: the subcarriers keep their powers.
 extern "C" __global__ void __launch_bounds__(THREADS)
 split_planes(const Frame* frames, Planes* planes) {
-  for (int item = blockIdx.x * THREADS + threadIdx.x; item < SUBCARRIERS * ANTENNAS;
-       item += SPLIT_PLANES_BLOCKS * THREADS) {
-    const int f = item / ANTENNAS, a = item % ANTENNAS;
-    const float2 value = frames[blockIdx.y].at[f][a];
-    planes[blockIdx.y].at[0][f][a] = value.x;
-    planes[blockIdx.y].at[1][f][a] = value.y;
-  }
+  const int first = blockIdx.y * request.rx;
+  fill_planes(frames + first, planes + first, request.rx);
 }
 
 __device__ float inverse_root(float value) { return value > TINY ? rsqrtf(value) : 0; }
@@ -166,9 +161,7 @@ __device__ bool weigh_subbands() {
   const auto& powers = subband_powers[blockIdx.y];
   float strongest = 0;
   for (int t = 0; t < SUBBANDS; t++) strongest = fmaxf(strongest, powers[t]);
-  auto size = [&](int t) {
-    return powers[t] > EMPTY_SUBCARRIER * strongest ? edges[t + 1] - edges[t] : 0;
-  };
+  auto size = [&](int t) { return powers[t] > 0 ? edges[t + 1] - edges[t] : 0; };
   float occupied = 0;
   for (int t = 0; t < SUBBANDS; t++) occupied += size(t);
   for (int item = threadIdx.x; item < request.layers * SUBBANDS * ANTENNAS; item += THREADS) {

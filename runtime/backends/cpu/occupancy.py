@@ -1,0 +1,133 @@
+"""Subcarriers' powers, and which are in use, as `frames/occupancy.py` defines it."""
+
+import numpy as np
+
+from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
+from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
+from cbedge.runtime.backends.cpu.simd import (
+    LANES,
+    fma,
+    greater,
+    lane_max,
+    lane_sum,
+    load,
+    maximum,
+    splat,
+    times_j,
+    where,
+)
+from cbedge.runtime.frames.occupancy import (
+    EMPTY_DEPTH,
+    FEW_SUBCARRIERS,
+    FLOOR_DEPTH,
+    MOST_COHERENCE,
+    MOST_CROWDING,
+    SUSPECT_DEPTH,
+)
+
+_HALF = LANES // 2  # complex numbers in a vector
+_EMPTY, _SUSPECT = np.float32(2.0**-EMPTY_DEPTH), np.float32(2.0**-SUSPECT_DEPTH)
+
+
+@inline
+def measure_rows(frame: np.ndarray, start: int, count: int, powers: np.ndarray) -> None:
+    """Add the powers of `count` rows from `start` on to their places in `powers`."""
+    width = frame.shape[1]
+    for row in range(start, start + count):
+        total, end = splat(0), (row + 1) * width
+        for at in range(row * width, end - LANES + 1, LANES):
+            low, high = load(frame, at), load(frame, at + _HALF)
+            total = fma(low, low, fma(high, high, total))
+        power = lane_sum(total)
+        for value in frame[row, width - width % LANES :]:
+            power += value.real * value.real + value.imag * value.imag
+        powers[row] += power
+
+
+@allocating
+def no_powers(subcarriers: int) -> np.ndarray:
+    """Zeros for `measure_rows`, to a whole number of vectors."""
+    return zeroed(-(-subcarriers // LANES) * LANES)
+
+
+@inline
+def power_range(powers: np.ndarray) -> tuple[float, float]:
+    """The least power that is not 0, and the greatest, which is infinite if any is NaN."""
+    zero = most = total = splat(0)
+    least = none = splat(-np.inf)
+    for at in range(0, len(powers), LANES):
+        power = load(powers, at)
+        least = maximum(where(greater(power, zero), zero - power, none), least)
+        most, total = maximum(power, most), total + power
+    return -lane_max(least), lane_max(most) if lane_sum(total) >= 0 else np.float32(np.inf)
+
+
+@allocating
+def unused_power(frame: np.ndarray, powers: np.ndarray, weakest: float, strongest: float) -> float:
+    """The subcarriers in use have more power than this. frame: (rx, subcarrier, antenna)."""
+    if weakest > _SUSPECT * strongest or not strongest < np.inf:
+        return np.float32(0)
+    return _unused_power(frame, powers, strongest)
+
+
+@kernel
+def _unused_power(frame: np.ndarray, powers: np.ndarray, strongest: float) -> float:
+    empty, subcarriers = _EMPTY * strongest, frame.shape[1]
+    ratios, counts = scratch(subcarriers), np.zeros((4, EMPTY_DEPTH + 1), np.int32)
+    for row in range(subcarriers):
+        ratios[row] = strongest / max(powers[row], empty)
+    for row, bits in enumerate(ratios.view(np.uint32)):  # in four tallies, which need not wait
+        counts[row % 4, min((bits >> 23) - 127, EMPTY_DEPTH)] += 1
+    for depth in range(EMPTY_DEPTH):
+        counts[0, depth] += counts[1, depth] + counts[2, depth] + counts[3, depth]
+    if not counts[0, SUSPECT_DEPTH:EMPTY_DEPTH].any():
+        return empty
+
+    below, crowding, most_room, floor = counts[0, :EMPTY_DEPTH].sum(), 0.0, 1.0, empty
+    for depth in range(1, EMPTY_DEPTH):
+        above = counts[0, depth - 1]
+        below, crowding = below - above, crowding / 4 + above / 2
+        room = MOST_CROWDING * below * min(below / FEW_SUBCARRIERS, 1) ** 2 / crowding
+        if depth >= FLOOR_DEPTH and room > most_room:
+            most_room, floor = room, strongest / np.float32(1 << depth)
+    return floor if floor > empty and _is_noise(frame, powers, empty, floor) else empty
+
+
+@inline
+def _is_noise(frame: np.ndarray, powers: np.ndarray, empty: float, floor: float) -> bool:
+    rx, subcarriers, antennas = frame.shape
+    pairs, total, sizes = 0, 0j, 0.0
+    for row in range(subcarriers - 1):
+        if not empty < min(powers[row], powers[row + 1]) <= floor:
+            continue
+        real = imag = splat(0)
+        inner = 0j
+        for ue_antenna in range(rx):
+            start = (ue_antenna * subcarriers + row) * antennas
+            for at in range(start, start + antennas - _HALF + 1, _HALF):
+                h, following = load(frame, at), load(frame, at + antennas)
+                real, imag = fma(h, following, real), fma(times_j(h), following, imag)
+            for a in range(antennas - antennas % _HALF, antennas):
+                inner += frame[ue_antenna, row + 1, a] * frame[ue_antenna, row, a].conjugate()
+        inner += complex(lane_sum(real), lane_sum(imag))
+        scale = 1 / (np.float64(powers[row]) * powers[row + 1])
+        total += inner * inner * scale
+        pairs, sizes = pairs + 1, sizes + (inner.real**2 + inner.imag**2) * scale
+    return max(abs(total), sizes - pairs / (rx * antennas)) <= MOST_COHERENCE * pairs
+
+
+@allocating
+def cleared(frame: np.ndarray) -> np.ndarray:
+    """An (rx, subcarrier, antenna) frame, or a copy with zeros on its unused subcarriers."""
+    powers = no_powers(frame.shape[1])
+    for ue_antenna in range(len(frame)):
+        measure_rows(frame[ue_antenna], 0, frame.shape[1], powers)
+    weakest, strongest = power_range(powers)
+    unused = unused_power(frame, powers, weakest, strongest)
+    if unused < weakest:
+        return frame
+    copy = frame.copy()
+    for row in range(frame.shape[1]):
+        if powers[row] <= unused:
+            copy[:, row] = 0
+    return copy
