@@ -12,10 +12,20 @@ from cbedge.runtime.backends.cpu.occupancy import (
     unused_power,
 )
 from cbedge.runtime.backends.cpu.product import ROWS, add_product
-from cbedge.runtime.backends.cpu.simd import LANES, even_lanes, load, odd_lanes, splat, store
+from cbedge.runtime.backends.cpu.simd import (
+    LANES,
+    even_lanes,
+    greater,
+    lane_max,
+    load,
+    odd_lanes,
+    splat,
+    store,
+    where,
+)
 from cbedge.runtime.frames.occupancy import EMPTY_DEPTH
 
-_LEAST_POWER, _UNKNOWN = np.float32(LOWEST_POWER * 2.0**-EMPTY_DEPTH), np.float32(-1)
+_LEAST_POWER = LOWEST_POWER * 2.0**-EMPTY_DEPTH
 _CHUNK = 32  # subcarriers whose operands stay in the first-level cache
 
 
@@ -28,35 +38,43 @@ def covariance(frame: np.ndarray) -> tuple[np.ndarray, bool]:
     width = -(-frame.shape[1] // LANES) * LANES
     wide = widened(frame, width)
     packed, powers = zeroed(width * width), no_powers(len(frame))
-    _accumulate(wide, frame.shape[1], powers, _UNKNOWN, packed)
+    _accumulate(wide, frame.shape[1], powers, True, (_LEAST_POWER, np.inf, 1.0), packed)
     weakest, strongest = power_range(powers)
     if not LOWEST_POWER <= strongest <= HIGHEST_POWER:
         return packed, False
-    # Which subcarriers are unused is known only now, so they are taken out again.
+    # Which subcarriers are unused is known only now. They come out again, unless they are most.
     unused = unused_power(wide.reshape(1, *wide.shape), powers, weakest, strongest)
     if unused >= weakest:
-        _accumulate(wide, frame.shape[1], powers, unused, packed)
+        change = (_LEAST_POWER, float(unused), -1.0)
+        if 2 * np.count_nonzero(powers > unused) < np.count_nonzero(powers):
+            packed, change = zeroed(width * width), (float(unused), np.inf, 1.0)
+        _accumulate(wide, frame.shape[1], powers, False, change, packed)
     return packed, True
 
 
 @allocating
 def _accumulate(
-    frame: np.ndarray, antennas: int, powers: np.ndarray, unused: float, packed: np.ndarray
+    frame: np.ndarray,
+    antennas: int,
+    powers: np.ndarray,
+    measure: bool,
+    change: tuple[float, float, float],
+    packed: np.ndarray,
 ) -> None:
-    """Measure and add every subcarrier, or subtract those with at most the `unused` power."""
+    """change: (least, most, sign) adds the subcarriers with least < power <= most, times sign."""
     subcarriers, width = frame.shape
     left, right, weights = scratch(2 * _CHUNK * width), scratch(2 * _CHUNK * width), scratch(_CHUNK)
     rows = -(-antennas // ROWS) * ROWS
-    most, sign = (np.float32(np.inf), 1) if unused == _UNKNOWN else (unused, -1)
+    least, most, sign = splat(change[0]), splat(change[1]), splat(change[2])
     for start in range(0, subcarriers, _CHUNK):
         count, taken = min(_CHUNK, subcarriers - start), 0
-        if unused == _UNKNOWN:
+        if measure:
             measure_rows(frame, start, count, powers)
-        chunk = powers[start:]
-        for row in range(count):
-            counts = (chunk[row] > _LEAST_POWER) & (chunk[row] <= most)
-            weights[row] = np.float32(sign) / chunk[row] if counts else np.float32(0)
-            taken += counts
+        for row in range(0, count, LANES):
+            power = load(powers, start + row)
+            power = where(greater(power, most), splat(0), power)
+            store(weights, row, where(greater(power, least), sign / power, splat(0)))
+            taken += lane_max(power) > change[0]
         if taken:
             _prepare(frame, start, count, weights, left, right)
             upcoming = (start + count) * width

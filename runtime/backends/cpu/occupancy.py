@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
+from cbedge.runtime.backends.cpu.buffers import scratch, widened
 from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
 from cbedge.runtime.backends.cpu.simd import (
     LANES,
@@ -13,6 +13,7 @@ from cbedge.runtime.backends.cpu.simd import (
     load,
     maximum,
     splat,
+    store,
     times_j,
     where,
 )
@@ -25,33 +26,33 @@ from cbedge.runtime.frames.occupancy import (
     SUSPECT_DEPTH,
 )
 
+Power = np.float32
 _HALF = LANES // 2  # complex numbers in a vector
 _EMPTY, _SUSPECT = np.float32(2.0**-EMPTY_DEPTH), np.float32(2.0**-SUSPECT_DEPTH)
 
 
 @inline
 def measure_rows(frame: np.ndarray, start: int, count: int, powers: np.ndarray) -> None:
-    """Add the powers of `count` rows from `start` on to their places in `powers`."""
+    """Set the powers of `count` rows from `start` on. A row is a whole number of vectors."""
     width = frame.shape[1]
     for row in range(start, start + count):
-        total, end = splat(0), (row + 1) * width
-        for at in range(row * width, end - LANES + 1, LANES):
+        total = splat(0)
+        for at in range(row * width, (row + 1) * width, LANES):
             low, high = load(frame, at), load(frame, at + _HALF)
             total = fma(low, low, fma(high, high, total))
-        power = lane_sum(total)
-        for value in frame[row, width - width % LANES :]:
-            power += value.real * value.real + value.imag * value.imag
-        powers[row] += power
+        powers[np.uintp(row)] = lane_sum(total)
 
 
 @allocating
 def no_powers(subcarriers: int) -> np.ndarray:
-    """Zeros for `measure_rows`, to a whole number of vectors."""
-    return zeroed(-(-subcarriers // LANES) * LANES)
+    """Room for `measure_rows`, and then zeros to a whole number of vectors."""
+    powers = scratch(-(-subcarriers // LANES) * LANES)
+    store(powers, len(powers) - LANES, splat(0))
+    return powers
 
 
 @inline
-def power_range(powers: np.ndarray) -> tuple[float, float]:
+def power_range(powers: np.ndarray) -> tuple[Power, Power]:
     """The least power that is not 0, and the greatest, which is infinite if any is NaN."""
     zero = most = total = splat(0)
     least = none = splat(-np.inf)
@@ -63,7 +64,7 @@ def power_range(powers: np.ndarray) -> tuple[float, float]:
 
 
 @allocating
-def unused_power(frame: np.ndarray, powers: np.ndarray, weakest: float, strongest: float) -> float:
+def unused_power(frame: np.ndarray, powers: np.ndarray, weakest: Power, strongest: Power) -> Power:
     """The subcarriers in use have more power than this. frame: (rx, subcarrier, antenna)."""
     if weakest > _SUSPECT * strongest or not strongest < np.inf:
         return np.float32(0)
@@ -71,7 +72,7 @@ def unused_power(frame: np.ndarray, powers: np.ndarray, weakest: float, stronges
 
 
 @kernel
-def _unused_power(frame: np.ndarray, powers: np.ndarray, strongest: float) -> float:
+def _unused_power(frame: np.ndarray, powers: np.ndarray, strongest: Power) -> Power:
     empty, subcarriers = _EMPTY * strongest, frame.shape[1]
     ratios, counts = scratch(subcarriers), np.zeros((4, EMPTY_DEPTH + 1), np.int32)
     for row in range(subcarriers):
@@ -94,7 +95,7 @@ def _unused_power(frame: np.ndarray, powers: np.ndarray, strongest: float) -> fl
 
 
 @inline
-def _is_noise(frame: np.ndarray, powers: np.ndarray, empty: float, floor: float) -> bool:
+def _is_noise(frame: np.ndarray, powers: np.ndarray, empty: Power, floor: Power) -> bool:
     rx, subcarriers, antennas = frame.shape
     pairs, total, sizes = 0, 0j, 0.0
     for row in range(subcarriers - 1):
@@ -119,15 +120,20 @@ def _is_noise(frame: np.ndarray, powers: np.ndarray, empty: float, floor: float)
 @allocating
 def cleared(frame: np.ndarray) -> np.ndarray:
     """An (rx, subcarrier, antenna) frame, or a copy with zeros on its unused subcarriers."""
-    powers = no_powers(frame.shape[1])
-    for ue_antenna in range(len(frame)):
-        measure_rows(frame[ue_antenna], 0, frame.shape[1], powers)
+    rx, subcarriers, antennas = frame.shape
+    rows = widened(frame.reshape(-1, antennas), -(-antennas // LANES) * LANES)
+    each, powers = scratch(len(rows)), no_powers(subcarriers)
+    measure_rows(rows, 0, len(rows), each)
+    for row in range(subcarriers):
+        powers[row] = 0
+        for ue_antenna in range(rx):
+            powers[row] += each[ue_antenna * subcarriers + row]
     weakest, strongest = power_range(powers)
     unused = unused_power(frame, powers, weakest, strongest)
     if unused < weakest:
         return frame
     copy = frame.copy()
-    for row in range(frame.shape[1]):
+    for row in range(subcarriers):
         if powers[row] <= unused:
             copy[:, row] = 0
     return copy

@@ -28,7 +28,7 @@ MUTATIONS = {
     "barrier between warps": ("gain", "common.cuh", "[threadIdx.x] = value;\n", BARRIER, ""),
     "barrier between stages": ("stages", "stages.cu", "stage], before);\n  ", BARRIER, ""),
     "twiddle sign": ("cnn", "cnn_features.cu", "step = ", "roots[k]", "roots[(N - k) % N]"),
-    "conjugate": ("gain", "covariance.cu", "[row][a] = scale * ", "value.y", "-value.y"),
+    "conjugate": ("gain", "occupancy.cu", "[row][a] = scale * ", "value.y", "-value.y"),
     "index out of bounds": ("cnn", "cnn_features.cu", "a >= 0 && a ", "<", "<="),
 }
 
