@@ -7,7 +7,7 @@ from cbedge.export.compilers import compile_cubin, compile_engine
 from cbedge.runtime import UE
 from cbedge.runtime.backends import GPU_BACKENDS, first_working, open_backend
 from cbedge.runtime.backends.backend import Backend
-from cbedge.runtime.backends.builds import BuildFile, NotBuiltError
+from cbedge.runtime.backends.builds import BuildFile, NotBuiltError, ReadOnlyCacheError
 from cbedge.runtime.backends.gpu.backend import CUBIN, ENGINE, GpuBackend, Target
 from cbedge.runtime.codebook import Codebook, as_codebook
 from cbedge.runtime.support.files import PathLike
@@ -38,7 +38,14 @@ def open_ue(
             return UE(loaded, name)
         except NotBuiltError as missing:
             log.info("%s.", missing.cause)
-        return UE(loaded, _build(loaded, name))
+        try:
+            return UE(loaded, _build(loaded, name))
+        except ReadOnlyCacheError:
+            if name in GPU_BACKENDS:
+                raise
+        log.info("The cache is read-only, so the %s back end is checked at each start.", name)
+        _check(open_backend(loaded, name)[1], loaded)
+        return UE(loaded, name)
 
     return first_working(backend, start)
 
@@ -49,12 +56,15 @@ def _build(codebook: Codebook, name: str) -> str:
     file.make_folder()
     log.info("Building the %s back end. This is done once.", name)
     parts = _compile(target) if target else {}
-    backend: Backend = GpuBackend(target, parts) if target else open_backend(codebook, name)[1]
+    _check(GpuBackend(target, parts) if target else open_backend(codebook, name)[1], codebook)
+    file.save(parts)
+    return name
+
+
+def _check(backend: Backend, codebook: Codebook) -> None:
     with closing(backend):
         check_backend(backend, codebook.scheme)
     log.info("It agrees with the reference on %d check frames.", CHECK_FRAMES)
-    file.save(parts)
-    return name
 
 
 def _compile(target: Target) -> dict[str, bytes]:
@@ -68,7 +78,7 @@ def _compile(target: Target) -> dict[str, bytes]:
 
 
 def _cpu_file(codebook: Codebook, name: str) -> BuildFile:
-    """Numba keeps the compiled code, so this file only records that it passed the check."""
+    """Kernels keep their own code, so this file only records that it passed the check."""
     import numba
 
     from cbedge.runtime.backends.cpu.jit import BUILD_FOLDER

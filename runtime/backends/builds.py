@@ -1,6 +1,7 @@
 """Where a checked build is kept, and the conditions under which it holds."""
 
 import json
+import tempfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +29,10 @@ class NotBuiltError(GapError):
     """The back end has no build for this codebook, or only a stale or damaged one."""
 
 
+class ReadOnlyCacheError(CbedgeError):
+    """A build cannot be kept."""
+
+
 @dataclass(frozen=True)
 class BuildFile:
     """The one file that holds a back end's build for a codebook: a ZIP of named parts."""
@@ -43,25 +48,27 @@ class BuildFile:
     def make_folder(self) -> None:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self.path.parent).close()
         except OSError as error:
-            raise CbedgeError(
+            raise ReadOnlyCacheError(
                 f"Cannot keep builds in {self.path.parent}: {error.strerror}. "
                 "Set CBEDGE_CACHE to a folder that you can write."
             ) from error
 
     def save(self, parts: dict[str, bytes]) -> None:
+        self.path.unlink(missing_ok=True)  # a stale one, even if it is write-protected
         with write_whole(self.path) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr(CONDITIONS, json.dumps(self._all_conditions))
             for name, content in parts.items():
                 archive.writestr(name, content)
 
     def load(self) -> dict[str, bytes]:
-        if not self.path.exists():
-            raise self.not_built("is not built for this codebook")
         try:
             with zipfile.ZipFile(self.path) as archive:
                 parts = {name: archive.read(name) for name in archive.namelist()}
             kept = dict(json.loads(parts.pop(CONDITIONS)))
+        except (FileNotFoundError, NotADirectoryError):
+            raise self.not_built("is not built for this codebook") from None
         except DAMAGE as error:
             raise self.not_built(f"has an unreadable build ({error})") from error
         for name, value in self._all_conditions.items():

@@ -8,24 +8,61 @@ All of this is on the bytes of consecutive frames, and only proposes: the codebo
 """
 
 import math
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cbedge.runtime.link.frame_format import PART_TYPES, FrameFormat
 
-_BREAK = 0.2  # of `_roughness` against the frame's power, where unrelated values have about 0.55
-_COPY = 0.7  # the correlation of a standing UE's frames, with noise
-_MOST_BLOCKS = 64
+_PLAIN_BREAK = 0.25  # of `_roughness`, where unrelated values have about 0.55
+_SPIKE, _FLOOR = 2.5, 0.005  # a break's roughness over its neighbours', and the least that counts
+_BURSTS, _MOST_BLOCKS = 3, 64
 
 
-def likely_starts(stored: np.ndarray, form: FrameFormat, earlier: np.ndarray | None) -> list[int]:
-    """Offsets in bytes, other than 0, at which frames may start. earlier: one earlier frame."""
-    part = PART_TYPES[form.dtype].itemsize
-    starts = set(_by_break(stored, form, part))
-    if earlier is not None:
-        starts.update(_by_copy(stored, form, earlier, part))
-    return sorted({start % form.nbytes for start in starts} - {0})
+class Alignment:
+    """Follows one stream, burst by burst."""
+
+    def __init__(self, form: FrameFormat) -> None:
+        self._form = form
+        self._roughness: deque[np.ndarray] = deque(maxlen=_BURSTS)
+        self._earlier: deque[np.ndarray] = deque(maxlen=2)  # single frames, some time apart
+
+    def likely_starts(self, stored: np.ndarray) -> list[int]:
+        """Offsets in bytes, other than 0, at which the burst's frames may start."""
+        form, starts = self._form, set[int]()
+        frames, part = stored.reshape(-1, form.nbytes), PART_TYPES[form.dtype].itemsize
+        if len(frames) >= 4 and form.grid.bins >= 4 * form.grid.stride:
+            self._roughness.append(np.array(_roughness(_values(stored, form), form), np.float32))
+            starts.update(_by_break(self._roughness[-1], form, part, faint=False))
+            if len(self._roughness) == _BURSTS:  # a faint one shows in many frames
+                starts.update(_by_break(np.concatenate(self._roughness, 1), form, part, faint=True))
+        if form.grid.bins > form.shape[1] * form.grid.stride:
+            starts.update(_by_guards(stored, form, part))
+        if len(self._earlier) == 2 and len(frames) > 1:
+            starts.update(_by_copy(stored, form, self._earlier, part))
+        self._earlier.extend(frames[[0] if self._earlier else [0, -1]])
+        return sorted({start % form.nbytes for start in starts} - {0})
+
+
+def sparser_turn(stored: np.ndarray, form: FrameFormat) -> list[int]:
+    """The start, if any, that turns the antennas round so that the frames have fewer paths.
+
+    That is weak evidence, but it needs no break.
+    """
+    if form.axes[-1] != "antenna" or len(stored) < 3 * form.nbytes or form.shape[2] < 2:
+        return []
+
+    def paths(start: int) -> float:
+        frames = form.frames(stored[-3 * form.nbytes :][start : start - form.nbytes].copy())
+        rows = np.nan_to_num(frames[..., ::8, :], posinf=0, neginf=0).astype(complex)
+        cells = np.abs(np.fft.fft(rows, 2 * form.shape[2]))  # padded, or a turn would not show
+        return float(cells.sum() ** 2 / (np.sum(cells**2) or 1))
+
+    value = 2 * PART_TYPES[form.dtype].itemsize
+    found = {start: paths(start) for start in range(0, value * form.shape[2], value)}
+    best = min(found, key=found.__getitem__)
+    return [best] if found[best] < 0.9 * found[0] else []
 
 
 def is_a_byte_out(stored: np.ndarray, form: FrameFormat) -> bool:
@@ -44,9 +81,11 @@ def is_a_byte_out(stored: np.ndarray, form: FrameFormat) -> bool:
 def evident_bins(stored: np.ndarray, form: FrameFormat) -> int:
     """The length of the band's axis: the format's, unless the stream repeats with another."""
     bins, step = form.grid.bins, _band_step(form)
+    if bins < 8 or len(stored) < 4 * form.nbytes:
+        return bins
     _, rough = _roughness(_values(stored, form), form)
     rows = np.diff(rough.reshape(-1, step).mean(1))
-    if bins < 8 or len(rows) < 6 * bins or not rows.any():
+    if not rows.any():
         return bins
     likeness = np.fft.irfft(np.abs(np.fft.rfft(rows, 2 * len(rows))) ** 2)
     lags = np.arange(bins // 2 + 1, 2 * bins)
@@ -56,47 +95,76 @@ def evident_bins(stored: np.ndarray, form: FrameFormat) -> int:
     return best if clear else bins
 
 
-def _by_break(stored: np.ndarray, form: FrameFormat, part: int) -> Iterator[int]:
+def _by_break(rough: np.ndarray, form: FrameFormat, part: int, faint: bool) -> Iterator[int]:
     step = _band_step(form)
     lag, block = step * form.grid.stride, step * form.grid.bins
-    if len(stored) < 4 * form.nbytes or block < 4 * lag:
-        return
     # From the band's last subcarrier, so that the break should be the first `lag` places.
     end = int(form.grid.places(form.shape[1])[-1]) * step
-    own, strong = (np.roll(each.mean(0), -end) for each in _roughness(_values(stored, form), form))
-    sums = np.cumsum(np.concatenate([[0], strong, strong[: lag - 1]]))
-    shift = int((sums[lag:] - sums[:-lag]).argmax())
-    found, due = (shift + np.arange(lag)) % block, np.arange(lag)
+    own, strong = np.roll(rough, -end, axis=2)
+    evidence = np.log(strong + np.median(strong) + 1e-4).mean(0)
+    sums = np.cumsum(np.concatenate([[0], evidence, evidence[: lag - 1]]))
+    shifts = np.argsort(sums[:-lag] - sums[lag:])[:3]  # noise blurs its ends
+    if not shifts[0]:
+        return
+    found, due = (shifts[0] + np.arange(lag)) % block, np.arange(lag)
+
+    def spike(rough: np.ndarray, places: np.ndarray) -> float:
+        beside = max(rough[:, (places + way) % block].mean() for way in (-lag, lag))
+        return float(rough[:, places].mean() / (beside + _FLOOR))
+
     inside, edge = np.setdiff1d(found, due), np.setdiff1d(due, found)
-    if not shift or strong[inside].mean() < max(_BREAK, 2 * np.median(strong)):
+    joined = spike(own, edge) < 2 and own[:, edge].mean() < 0.6
+    if not (joined and spike(strong, inside) > (_SPIKE - faint)):
         return
-    if own[edge].mean() > min(0.6 * own[inside].mean(), 0.1 + 2 * np.median(own)):
+    height = strong[:, inside].mean()
+    rows = np.roll(strong.mean(0), -shifts[0])[: block // lag * lag].reshape(-1, lag)
+    if height < _PLAIN_BREAK and not (faint and height > 1.5 * rows[1:].mean(1).max()):
         return
-    # Every block has the break, and the stream may also be half a value out.
+    yield from _in_each_block(shifts, form, part)
+
+
+def _by_guards(stored: np.ndarray, form: FrameFormat, part: int) -> Iterator[int]:
+    """Where an FFT has bins outside the band, they are empty."""
+    step, grid = _band_step(form), form.grid
+    power = np.abs(_values(stored, form)).reshape(-1, grid.bins * step).mean(0) ** 2
+    band = np.zeros(grid.bins)
+    band[(grid.places(form.shape[1])[:, None] + np.arange(grid.stride)) % grid.bins] = 1
+    within = np.fft.ifft(np.fft.fft(power) * np.fft.fft(band.repeat(step)).conj()).real
+    shift, outside = int(within.argmax()), power.sum() - within
+    if outside[0] > 3 * outside[shift] + 1e-4 * power.sum():
+        yield from _in_each_block(np.array([shift]), form, part)
+
+
+def _in_each_block(shifts: np.ndarray, form: FrameFormat, part: int) -> Iterator[int]:
+    """Every block looks alike, and the stream may also be half a value out."""
+    block = _band_step(form) * form.grid.bins
     blocks = form.nbytes // (2 * part * block)
-    for start in shift + block * np.arange(blocks if blocks <= _MOST_BLOCKS else 1):
-        yield from (part * (2 * int(start) + half) for half in (-1, 0, 1))
+    for starts in shifts + block * np.arange(blocks if blocks <= _MOST_BLOCKS else 1)[:, None]:
+        yield from (part * (2 * int(start) + half) for start in starts for half in (-1, 0, 1))
 
 
 def _by_copy(
-    stored: np.ndarray, form: FrameFormat, earlier: np.ndarray, part: int
+    stored: np.ndarray, form: FrameFormat, earlier: Sequence[np.ndarray], part: int
 ) -> Iterator[int]:
-    before, last = _values(earlier, form), stored[-form.nbytes :]
-    spectrum = np.fft.fft(before).conj()
+    def unlike(one: np.ndarray, other: np.ndarray, shifted: bool = False) -> np.ndarray:
+        """1 - |correlation|, if `shifted` with each circular shift of the first."""
+        x, y = _values(one, form), _values(other, form)
+        sums = np.fft.ifft(np.fft.fft(x) * np.fft.fft(y).conj()) if shifted else np.vdot(y, x)
+        return 1 - np.abs(sums) / (np.linalg.norm(x) * np.linalg.norm(y) or 1)
+
+    # The paths of a UE that moves turn as a shift would turn them, so it must have stood still.
+    previous, last = stored.reshape(-1, form.nbytes)[-2:]
+    noise = 1.2 * unlike(previous, last) + 1e-4
+    if noise > 0.2 or unlike(earlier[-2], earlier[-1]) > noise or unlike(last, earlier[-1]) < noise:
+        return
     # A new allocation moves the channel by whole subcarriers too.
-    power = np.abs(before) ** 2
+    power = np.abs(_values(last, form)) ** 2
     has_gaps = np.mean(power < 1e-3 * power.mean()) > 0.1
-    as_read = 0.0
     for half in (0, 1):
-        now = _values(np.roll(last, -half * part), form)
-        scale = np.linalg.norm(now) * np.linalg.norm(before) or 1
-        likeness = np.abs(np.fft.ifft(np.fft.fft(now) * spectrum)) / scale
-        shift = int(likeness.argmax())
-        as_read = as_read if half else likeness[0]
-        if as_read > 0.98:
-            return
+        errors = unlike(np.roll(last, -half * part), earlier[-1], shifted=True)
+        shift = int(errors.argmin())
         reallocated = has_gaps and not half and shift % _band_step(form) == 0
-        if likeness[shift] > max(_COPY, 1.05 * as_read) and not reallocated:
+        if errors[shift] < noise and not reallocated:
             yield part * (2 * shift + half)
 
 
@@ -109,8 +177,9 @@ def _roughness(x: np.ndarray, form: FrameFormat) -> tuple[np.ndarray, np.ndarray
     step = _band_step(form)
     lag, block = step * form.grid.stride, step * form.grid.bins
     if not x.all():  # a lone null, as at DC, is no break
-        x = np.where(x == 0, (np.roll(x, lag) + np.roll(x, -lag)) / 2, x)
-    a, b = x.reshape(-1, block), np.roll(x, -lag).reshape(-1, block)
+        below, above = np.roll(x, lag), np.roll(x, -lag)
+        x = np.where((x == 0) & (below != 0) & (above != 0), (below + above) / 2, x)
+    a, b = x[:-block].reshape(-1, block), x[lag : lag - block or None].reshape(-1, block)
     products, powers = b * a.conj(), a.real**2 + a.imag**2 + b.real**2 + b.imag**2 + 1e-200
     turn = np.exp(-1j * np.angle((products / powers).sum(1, keepdims=True)))
     difference = powers - 2 * (products * turn).real

@@ -28,7 +28,8 @@ from cbedge.runtime.ue import UE
 
 _FEWEST_PLACES, _MOST_PLACES = 12, 32
 _FALLEN, _FALLEN_BURSTS = 0.5, 4  # of the score so far, in each of the last bursts
-_FAR_SPARSER = 0.6
+_SPARSER, _FAR_SPARSER = 0.9, 0.6  # what another order must be, from many places and from few
+_SAGGED = 0.85  # of the score so far, at which weak signs of a slip are tried
 _HARMLESS = 0.9  # of the SGCS that the frames would get in step
 
 
@@ -44,7 +45,7 @@ class StreamCheck:
         self._expected = ue.codebook.scores.get("sgcs", 0)
         self._form: FrameFormat | None = None
         self._opening: list[np.ndarray] | None = []  # the first bursts, until they are judged
-        self._earlier: np.ndarray | None = None
+        self._alignment: alignment.Alignment | None = None
         self._places = Positions(_MOST_PLACES)
         self._recent: deque[float] = deque(maxlen=_FALLEN_BURSTS)
         self._usual = 0.0  # the score before the recent bursts fell
@@ -61,6 +62,7 @@ class StreamCheck:
         if form != self._form:
             self.finish()
             self._form, self._opening, self._places = form, [], Positions(_MOST_PLACES)
+            self._alignment = alignment.Alignment(form) if self._raw else None
         form, end = self._form or form, first + len(stored) // form.nbytes
         stands_for, self._end = end - self._end, end
         if self._raw and _is_garbled(stored, form):
@@ -76,11 +78,11 @@ class StreamCheck:
         if self._opening is None:
             self._check_step(stored, form)
             self._check_suit(form)
-            return
-        self._opening.append(stored.copy())
-        wanted = sample_size(self._ue.frame_shape, form.shape[0])
-        if sum(map(len, self._opening)) >= wanted * form.nbytes:
-            self.finish()
+        else:
+            self._opening.append(stored.copy())
+            wanted = sample_size(self._ue.frame_shape, form.shape[0])
+            if sum(map(len, self._opening)) >= wanted * form.nbytes:
+                self.finish()
 
     def finish(self) -> None:
         """Judge the first frames now, however few there are."""
@@ -94,25 +96,32 @@ class StreamCheck:
                 f"codebook's band, give --subcarriers {bins}."
             )
         frames = _usable(form.frames(stored))
-        if len(self._places) >= _FEWEST_PLACES or _is_plainly_misread(frames, form):
-            self._check_reading(frames, form)
-        self._usual = self.sgcs or 0
+        self._usual = float(np.mean(self._recent))
+        if looks_fft_ordered(frames):
+            self._check_reading(frames, form, "A stream that has slipped half a band looks so too.")
         self._check_step(stored, form)
+        many = len(self._places) >= _FEWEST_PLACES
+        poor = np.mean(self._places.scores) < FAR_BELOW * self._expected
+        if (many and poor) or _looks_misread(frames, form, _SPARSER if many else _FAR_SPARSER):
+            self._check_reading(frames, form)
 
-    def _check_reading(self, frames: np.ndarray, form: FrameFormat) -> None:
+    def _check_reading(self, frames: np.ndarray, form: FrameFormat, if_raw: str = "") -> None:
         try:
             check_reading(self._ue, frames, *_reading(form))
         except MisreadError as error:
-            if self._raw:
-                raise
             where = "On a socket, a frame's header gives its order, its rx and its first bin."
-            raise MisreadError(f"{error} {where}") from None
+            raise MisreadError(f"{error} {if_raw if self._raw else where}".strip()) from None
 
     def _check_step(self, stored: np.ndarray, form: FrameFormat) -> None:
-        if not self._raw:
-            return
-        starts = alignment.likely_starts(stored, form, self._earlier)
-        self._earlier = stored[: form.nbytes].copy()
+        starts = self._alignment.likely_starts(stored) if self._alignment else []
+        self._try_starts(stored, form, starts, 0.95)
+        if self._raw and self._recent[-1] < _SAGGED * min(self._usual, self._expected):
+            self._try_starts(stored, form, alignment.sparser_turn(stored, form), 1.2)
+
+    def _try_starts(
+        self, stored: np.ndarray, form: FrameFormat, starts: list[int], gain: float
+    ) -> None:
+        """A start is believed if frames score `gain` times as well from it, and it matters."""
         count = min(len(stored) // form.nbytes, 8)
         if not starts or count < 2:
             return
@@ -128,7 +137,7 @@ class StreamCheck:
             return
         w = self._precoders(read)
         got = max(self._scores(in_step, each).mean() for each in (w[:-1], w[1:]))
-        if got < _HARMLESS * best and best > 0.95 * self._scores(read, w).mean():
+        if got < _HARMLESS * best and best > gain * self._scores(read, w).mean():
             raise self._slip(f"its reports deliver SGCS {got:.2f} in place of {best:.2f}")
 
     def _slip(self, harm: str) -> MisreadError:
@@ -144,6 +153,7 @@ class StreamCheck:
         poor = len(scores) >= _FEWEST_PLACES and scores.mean() + doubt < FAR_BELOW * self._expected
         floor = _FALLEN * min(self._usual, self._expected)
         fallen = len(self._recent) == _FALLEN_BURSTS and max(self._recent) < floor
+        fallen &= scores.max() >= floor  # the good place is another one, so this is no fade
         if self._recent[-1] >= floor:
             self._usual += 0.1 * (self._recent[-1] - self._usual)
         if poor and not self._reread:
@@ -189,11 +199,11 @@ def _reading(form: FrameFormat) -> tuple[Layout, bool]:
     return replace(layout, fft_order=whole and form.grid.first > 0), whole
 
 
-def _is_plainly_misread(frames: np.ndarray, form: FrameFormat) -> bool:
+def _looks_misread(frames: np.ndarray, form: FrameFormat, sparser: float) -> bool:
     """By signs that one place shows, and that owe nothing to the codebook."""
-    if evident_rx(frames) != form.shape[0] or looks_fft_ordered(frames):
+    if evident_rx(frames) != form.shape[0]:
         return True
     few = frames[:: max(1, len(frames) // 4)]
     readings = other_readings(few, *_reading(form))
     reordered = (each.frames for each in readings if each.changes in ({"axes"}, {"rx"}))
-    return any(spread(each) < _FAR_SPARSER * spread(few) for each in reordered)
+    return any(spread(each) < sparser * spread(few) for each in reordered)

@@ -19,23 +19,24 @@ def check_type(stored: np.ndarray, dtype: str) -> bool:
     words = _words(stored)
     if not _exponents(words).size:
         return False
-    if dtype == "int16":
-        found = "complex64" if _is_tame(words) and _has_busy_low_bits(words) else dtype
-    elif _is_tame(words):
-        found = "complex64"
-    elif _is_tame(words[1::2], double=True):
+    if _is_doubles(words):
         found = "complex128"
-    elif _is_tame(words.byteswap()) or any(_is_tame(_words(stored[n:])) for n in (1, 2, 3)):
+    elif _is_tame(words):
+        found = "int16" if dtype == "int16" and not _has_busy_low_bits(words) else "complex64"
+    elif dtype != "int16" and (
+        _is_tame(words.byteswap()) or any(_is_tame(_words(stored[n:])) for n in (1, 2, 3))
+    ):
         raise CbedgeError(
             f"The stream does not look like little-endian {dtype}: it is big-endian, or starts "
             "inside a value. Restart the radio and run together, or convert it."
         )
     else:
         found = "int16"
-    if found != dtype and (dtype, found) != ("complex128", "complex64"):  # round doubles are tame
+    if found != dtype:
         raise CbedgeError(
             f"The stream does not look like little-endian {dtype}, but like "
-            f"{'16-bit I/Q' if found == 'int16' else found}. Give --dtype {found}."
+            f"{'16-bit I/Q' if found == 'int16' else found}. Give --dtype {found}. If it is read "
+            "rightly, add --no-check."
         )
     return True
 
@@ -67,6 +68,13 @@ def _is_tame(words: np.ndarray, double: bool = False) -> bool:
     if double:  # eight octaves a step, and within what a float could hold
         return low >= 112 and high <= 143
     return low > 0 and high < 254 and high - low < _WIDEST_OCTAVES
+
+
+def _is_doubles(words: np.ndarray) -> bool:
+    """Their low halves are zero, or no floats of one scale."""
+    low_halves = _exponents(words[::2])
+    wild = not low_halves.size or np.ptp(np.percentile(low_halves, [5, 95])) > _WIDEST_OCTAVES / 2
+    return wild and _is_tame(words[1::2], double=True)
 
 
 def _has_busy_low_bits(words: np.ndarray) -> bool:

@@ -4,16 +4,14 @@ import time
 
 from cbedge.runtime.support.progress import log
 
-_REPEAT_SECONDS = 10
-
 
 class Alarm:
-    """Warns at once, and then at most every ten seconds."""
+    """Warns at once, and then at most once in each `repeat_seconds`."""
 
-    def __init__(self) -> None:
-        self._due = 0.0
+    def __init__(self, repeat_seconds: float = 10) -> None:
+        self._repeat_seconds, self._due = repeat_seconds, 0.0
 
     def warn(self, message: str, *values: object) -> None:
         if time.monotonic() >= self._due:
-            self._due = time.monotonic() + _REPEAT_SECONDS
+            self._due = time.monotonic() + self._repeat_seconds
             log.warning(message, *values)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numba
 
+from cbedge.runtime.backends.cpu.kernel_cache import KernelCache
 from cbedge.runtime.support.files import cache_folder
 
-# Numba's type hints leave out its settings and some options.
-_config: Any = numba.config
+# Numba's type hints leave out some options.
 _compile: Any = partial(numba.njit, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def _build_folder() -> Path:
-    """Numba notices a change only in a kernel's own file, so the name covers all their sources."""
+    """Its name covers all that the kernels are compiled from."""
     digest = hashlib.sha256()
     runtime = Path(__file__).parents[2]
     for pattern in ("backends/cpu/*.py", "backends/backend.py", "schemes/*.py", "frames/*.py"):
@@ -30,11 +30,10 @@ BUILD_FOLDER = _build_folder()
 
 def kernel(function: Callable[..., Any]) -> Any:
     """A function that Python calls. It releases the GIL, and is compiled once per machine."""
-    users_folder, _config.CACHE_DIR = _config.CACHE_DIR, str(BUILD_FOLDER)
-    try:
-        return _compile(function, cache=True, nogil=True)
-    finally:
-        _config.CACHE_DIR = users_folder
+    compiled = _compile(function, nogil=True)
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    compiled._cache = KernelCache(BUILD_FOLDER, name)
+    return compiled
 
 
 def allocating(function: Callable[..., Any]) -> Any:

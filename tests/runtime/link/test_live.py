@@ -15,6 +15,7 @@ import scipy.io
 from cbedge.codebooks import design
 from cbedge.runtime import BS, UE, CbedgeError, Receiver, Sender
 from cbedge.runtime.packing import to_ints
+from tests.radio import read_until
 from tests.synthetic import multipath, synthetic_codebook
 
 H = multipath(40, 24, 8, paths=2)
@@ -36,7 +37,7 @@ def by_the_manual(
 
 def start_server(start_cbedge, *options):
     server = start_cbedge("serve", "site.cbk", "--port", 0, "--json", *options)
-    return server, int(re.search(rb"127.0.0.1 port (\d+)", server.stderr.readline())[1])
+    return server, int(re.search(rb"127.0.0.1 port (\d+)", read_until(server, b"Listening"))[1])
 
 
 def finish(process, number=signal.SIGTERM):
