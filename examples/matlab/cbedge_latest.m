@@ -1,6 +1,6 @@
-function [w, age, rank, cqi] = cbedge_latest(file, ue)
+function [w, age, rank, cqi, slot] = cbedge_latest(file, ue)
 % A UE's newest precoder, shaped as cbedge_decode gives it, the seconds since it arrived, its rank,
-% and its CQI or -1. All are empty until that UE has reported.
+% its CQI or -1, and its frame's slot or -1. All are empty until that UE has reported.
 %
 %   % while this runs: cbedge serve site.cbk --port 5600 --latest latest.mat
 %   [w, age] = cbedge_latest('latest.mat', 7);
@@ -8,12 +8,13 @@ function [w, age, rank, cqi] = cbedge_latest(file, ue)
 latest = load(file);
 row = find(latest.ue == ue);
 if isempty(row)
-    [w, age, rank, cqi] = deal([]);
+    [w, age, rank, cqi, slot] = deal([]);
     return
 end
 sizes = size(latest.precoders);
 w = reshape(latest.precoders(row, :), [sizes(2:end), 1]);
 [rank, cqi] = deal(double(latest.rank(row)), double(latest.cqi(row)));
+slot = double(latest.slot(row));
 if exist('OCTAVE_VERSION', 'builtin')
     age = time() - latest.arrival_time(row);
 else

@@ -22,7 +22,7 @@ class LiveRecorder(Recorder):
     def __exit__(self, kind: type | None, *_: object) -> None:
         try:
             self._appender.close()
-            self._finish(self._file, self._here(), is_own=True)
+            self._finish(self._file, self._here(), even_if_empty=kind is None)
             for number in self._numbers():
                 self._finish_earlier(self._numbered(number))
         except BaseException as error:
@@ -61,12 +61,12 @@ class LiveRecorder(Recorder):
         self._append = self._appender.append
         return file
 
-    def _finish(self, file: IO[bytes], path: Path, is_own: bool = False) -> None:
+    def _finish(self, file: IO[bytes], path: Path, even_if_empty: bool = False) -> None:
         rows = read_journal(file)
         path.parent.mkdir(parents=True, exist_ok=True)  # if it was deleted, the rows still exist
         if len(rows.table):
             self._set_aside(path)
-        if len(rows.table) or is_own:
+        if len(rows.table) or even_if_empty:
             self._save(rows, path)
         os.fsync(self._folder)
         journal_of(path).unlink(missing_ok=True)

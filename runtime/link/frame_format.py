@@ -1,6 +1,7 @@
 """How one live frame lies in memory, and the way from there to what a `UE` takes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -90,6 +91,21 @@ class FrameFormat:
             stored = stored.take(self._picks, axis=1)
         h = self.values(stored).reshape(self._frames_shape)
         return h.conj() if self.conjugate else h
+
+    def reader(self, stored: np.ndarray) -> Callable[[], np.ndarray]:
+        """A quicker `frames`, for the one that a buffer holds. Each is valid until the next."""
+        if self._picks is not None or self.conjugate:
+            return lambda: self.frames(stored)[0]
+        h = self.frames(np.zeros_like(stored) if self.dtype == "int16" else stored)[0]
+        if self.dtype != "int16":
+            return lambda: h
+        parts, floats = stored.view(PART_TYPES["int16"]), h.reshape(-1).view(np.float32)
+
+        def widen() -> np.ndarray:
+            floats[:] = parts
+            return h
+
+        return widen
 
     def values(self, stored: np.ndarray) -> np.ndarray:
         """Bytes as complex numbers, in stored order."""

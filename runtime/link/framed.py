@@ -10,7 +10,7 @@ import numpy as np
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.link import messages
-from cbedge.runtime.link.frame_format import Frame
+from cbedge.runtime.link.frame_format import Frame, FrameFormat
 from cbedge.runtime.link.messages import END, END_MAGIC, FRAME
 from cbedge.runtime.link.sockets import UnixListener
 from cbedge.runtime.link.stopping import Stop
@@ -37,8 +37,8 @@ class FramedSocket(Closing):
         self._listener = UnixListener(path)
         self._frame_shape, self._stop, self.conjugate = frame_shape, stop, conjugate
         self._radio: socket.socket | None = None
-        self._header = bytearray(FRAME.size)
-        self._body = np.empty(0, np.uint8)
+        self._header = memoryview(bytearray(FRAME.size))
+        self._form: FrameFormat | None = None
         self._heard = self._door_due = 0.0
         self._alarm = Alarm()
         self.refused, self.rx = 0, 1
@@ -84,23 +84,29 @@ class FramedSocket(Closing):
 
     def _read(self, radio: socket.socket) -> Frame | None:
         """None if the radio has left or given way between frames."""
-        filled = messages.receive(radio, memoryview(self._header), self._awaits_header)
+        filled = messages.receive(radio, self._header, self._awaits_header)
         if not filled:
             return None
         if filled < FRAME.size:
             raise CbedgeError(f"It was cut {filled} bytes into its header.")
         form, asked = messages.parse_frame_header(self._header, self._frame_shape, self.conjugate)
-        size, self.rx = form.nbytes, form.shape[0]
-        if len(self._body) != size + END.size:
-            self._body = np.empty(size + END.size, np.uint8)
+        if form is not self._form:
+            self._prepare(form)
         self._heard = time.monotonic()
-        filled = messages.receive(radio, self._body.data, self._awaits_rest)
+        filled = messages.receive(radio, self._body, self._awaits_rest)
         if filled < len(self._body):
             raise CbedgeError(f"It was cut after {filled} of its {len(self._body)} bytes.")
-        if END.unpack_from(self._body.data, size) != (END_MAGIC, asked[0]):
-            raise CbedgeError(f"It does not end after the {size} bytes that its header gives.")
-        stored = self._body[:size]
-        return Frame(form.frames(stored)[0], stored, form, *asked)
+        if END.unpack_from(self._body, filled - END.size) != (END_MAGIC, asked[0]):
+            raise CbedgeError(
+                f"It does not end after the {form.nbytes} bytes that its header gives."
+            )
+        return Frame(self._frame(), self._stored, form, *asked)
+
+    def _prepare(self, form: FrameFormat) -> None:
+        body = np.empty(form.nbytes + END.size, np.uint8)
+        self._form, self.rx = form, form.shape[0]
+        self._body, self._stored = body.data, body[: form.nbytes]
+        self._frame = form.reader(self._stored)
 
     def _awaits_header(self, filled: int) -> bool:
         if filled:

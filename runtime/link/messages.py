@@ -38,7 +38,7 @@ class Status(IntEnum):
 
 
 def parse_frame_header(
-    header: bytes | bytearray, frame_shape: FrameShape, conjugate: bool = False
+    header: bytes | memoryview, frame_shape: FrameShape, conjugate: bool = False
 ) -> tuple[FrameFormat, tuple[int, int | None, int | None, float | None]]:
     """The format of the values that follow, and the rest of their `Frame`."""
     magic, flags, slot, rank, bits, noise_power, layout = FRAME.unpack(header)

@@ -58,12 +58,12 @@ class RawFrames:
 
     def __iter__(self) -> Iterator[Frame]:
         form, stored = self.form, np.empty(self.form.nbytes, np.uint8)
-        buffer, typed = stored.data, not self._check
+        buffer, read, typed = stored.data, form.reader(stored), not self._check
         filled = self._fill(buffer)
         refuse_files(bytes(buffer[: min(filled, 6)]))
         while filled == len(buffer):
             typed = typed or check_type(stored, form.dtype)
-            yield Frame(form.frames(stored)[0], stored, form)
+            yield Frame(read(), stored, form)
             filled = self._fill(buffer)
         self.cut_bytes = filled
 

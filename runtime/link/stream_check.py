@@ -6,6 +6,7 @@ codebook, and well under a wrong reading, so a score is believed only from many 
 """
 
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,13 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.channels import Layout
 from cbedge.runtime.channels.misreadings import other_readings
-from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size, spread
+from cbedge.runtime.channels.smoothness import (
+    FAR_SMOOTHER,
+    largest_jump,
+    looks_fft_ordered,
+    sample_size,
+    spread,
+)
 from cbedge.runtime.channels.ue_antennas import evident_rx
 from cbedge.runtime.errors import MisreadError
 from cbedge.runtime.frames import at_unit_scale, is_blank
@@ -99,11 +106,23 @@ class StreamCheck:
         self._usual = float(np.mean(self._recent))
         if looks_fft_ordered(frames):
             self._check_reading(frames, form, "A stream that has slipped half a band looks so too.")
+        if self._fits_another_order(frames, form):
+            self._check_reading(frames, form)
         self._check_step(stored, form)
         many = len(self._places) >= _FEWEST_PLACES
         poor = np.mean(self._places.scores) < FAR_BELOW * self._expected
         if (many and poor) or _looks_misread(frames, form, _SPARSER if many else _FAR_SPARSER):
             self._check_reading(frames, form)
+
+    def _fits_another_order(self, frames: np.ndarray, form: FrameFormat) -> bool:
+        """Far smoother, and with a better score. One place may show either by chance, not both."""
+        jump, least = largest_jump(frames), FAR_BELOW * self._expected
+        least = max(least, self._scores(frames, self._precoders(frames)).mean())
+        return any(
+            FAR_SMOOTHER * largest_jump(other) < jump
+            and self._scores(other, self._precoders(other)).mean() > least
+            for other in _other_orders(frames, form)
+        )
 
     def _check_reading(self, frames: np.ndarray, form: FrameFormat, if_raw: str = "") -> None:
         try:
@@ -204,6 +223,9 @@ def _looks_misread(frames: np.ndarray, form: FrameFormat, sparser: float) -> boo
     if evident_rx(frames) != form.shape[0]:
         return True
     few = frames[:: max(1, len(frames) // 4)]
-    readings = other_readings(few, *_reading(form))
-    reordered = (each.frames for each in readings if each.changes in ({"axes"}, {"rx"}))
-    return any(spread(each) < sparser * spread(few) for each in reordered)
+    return any(spread(other) < sparser * spread(few) for other in _other_orders(few, form))
+
+
+def _other_orders(frames: np.ndarray, form: FrameFormat) -> Iterator[np.ndarray]:
+    readings = other_readings(frames, *_reading(form))
+    return (each.frames for each in readings if each.changes in ({"axes"}, {"rx"}))

@@ -43,8 +43,10 @@ def test_systemd_accepts_the_unit(tmp_path):
 def test_the_unit_gives_run_options_that_it_has():
     line = re.search(r"^ExecStart=(.*)", UNIT.replace("\\\n", ""), re.MULTILINE)[1]
     line = line.replace("${BS_ADDRESS}", "127.0.0.1:5600").replace("${UE_ID}", "7")
+    line = line.replace("$OPTIONS", "--key-file key")
     _, name, *arguments = shlex.split(line)
     options = main.commands[name].make_context(name, arguments).params
+    assert options["socket"] and not options["channels"]
     assert (options["send"], options["ue_id"]) == (("127.0.0.1", 5600), 7)
 
 

@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -69,6 +70,7 @@ typedef struct {
     struct sockaddr_un address;
     int descriptor; /* or -1 */
     int timeout_ms; /* for a whole call */
+    int spin_us;    /* how long a call yields before it sleeps, since waking is slow. May be 0. */
     char error[256];
 } cbedge_link;
 
@@ -116,7 +118,8 @@ static inline int cbedge_move_(cbedge_link *link, short way, struct iovec *parts
             struct pollfd waiter = {link->descriptor, way, 0};
             int64_t left = deadline - cbedge_now_us_();
             if (left <= 0) return CBEDGE_TIMEOUT;
-            poll(&waiter, 1, (int)((left + 999) / 1000));
+            if ((int64_t)link->timeout_ms * 1000 - left < link->spin_us) sched_yield();
+            else poll(&waiter, 1, (int)((left + 999) / 1000));
         } else if (moved <= 0) {
             return CBEDGE_DOWN;
         }
@@ -184,6 +187,7 @@ static inline int cbedge_init(cbedge_link *link, const char *path, int timeout_m
     memset(link, 0, sizeof *link);
     link->descriptor = -1;
     link->timeout_ms = timeout_ms;
+    link->spin_us = 2000;
     link->address.sun_family = AF_UNIX;
     if (strlen(path) >= sizeof link->address.sun_path)
         return cbedge_fail_(link, CBEDGE_REFUSED, "The socket's path is too long.");
