@@ -7,14 +7,17 @@ from cbedge.runtime.errors import CbedgeError, UnusableFrameError
 from cbedge.runtime.link.receiver import Receiver
 from cbedge.runtime.link.sender import Sender
 from cbedge.runtime.metrics import layer_sgcs, mmse_rate, rate, sgcs
-from cbedge.runtime.report import Report, Reports
+from cbedge.runtime.report import Acknowledgement, Report, Reports
+from cbedge.runtime.tracking.predictor import Predictor
 from cbedge.runtime.ue import UE
 
 __all__ = [
     "BS",
     "UE",
+    "Acknowledgement",
     "CbedgeError",
     "Codebook",
+    "Predictor",
     "Receiver",
     "Report",
     "Reports",

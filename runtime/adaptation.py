@@ -38,9 +38,16 @@ def adapt(h: np.ndarray, w: np.ndarray, noise_power: np.ndarray) -> tuple[np.nda
     """
     band = occupied(h)[:, None]
     sinr = mmse_sinr(h[:, None], w, noise_power[:, None]) * band[:, None]
-    sample, best = np.arange(len(h)), np.log1p(sinr).sum((2, 3)).argmax(1)
-    used = w[sample, best, :, :1].any(3) & band
-    return best, choose_cqi(sinr[sample, best], used)
+    return best_candidate(sinr, w[..., 0, :].any(3).sum(2) * band.sum(2))
+
+
+def best_candidate(sinr: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `adapt`, from (sample, candidate, layer, subcarrier), which is 0 where nothing is sent.
+
+    counts: (sample, candidate), the layers times the occupied subcarriers.
+    """
+    chosen = np.arange(len(sinr)), np.log1p(sinr).sum((2, 3)).argmax(1)
+    return chosen[1], _highest_cqi(_information(sinr[chosen], counts[chosen]))
 
 
 def choose_cqi(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -49,14 +56,22 @@ def choose_cqi(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:
     sinr: linear (sample, layer, subcarrier), as `metrics.mmse_sinr` gives it.
     used: bool of that shape, true for the report's layers on occupied subcarriers.
     """
-    return ((bit_information(sinr, used) >= NEEDED_INFORMATION) * _CQIS).max(1)
+    return _highest_cqi(bit_information(sinr, used))
 
 
 def bit_information(sinr: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The mean information in a coded bit, 0 to 1, under each CQI's modulation: (sample, 16)."""
-    steps = np.log10(np.fmax(sinr * used / _LOWEST_SINR, 1)) * (10 * _STEPS_PER_DB)
+    return _information(sinr * used, used.sum((1, 2)))
+
+
+def _highest_cqi(information: np.ndarray) -> np.ndarray:
+    return ((information >= NEEDED_INFORMATION) * _CQIS).max(1)
+
+
+def _information(sinr: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    steps = np.log10(np.fmax(sinr / _LOWEST_SINR, 1)) * (10 * _STEPS_PER_DB)
     total = _information_table().take(steps.astype(np.intp), axis=1, mode="clip").sum((2, 3))
-    return (total / np.maximum(used.sum((1, 2)), 1))[_TABLE_ROWS].T
+    return (total / np.maximum(counts, 1))[_TABLE_ROWS].T
 
 
 @cache

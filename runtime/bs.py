@@ -1,15 +1,19 @@
 """The BS side: a report in, a precoder out."""
 
 from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 import numpy as np
 
 from cbedge.runtime.codebook import Codebook, as_codebook
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.packing import checked_index, checked_indices
-from cbedge.runtime.report import Report, Reports, split
+from cbedge.runtime.report import SEQUENCES, Report, Reports, split
 from cbedge.runtime.support.files import PathLike
+
+if TYPE_CHECKING:
+    from cbedge.runtime.tracking.follower import Follower
+    from cbedge.runtime.tracking.state import Rules
 
 _HIGHEST_CQI = 15
 
@@ -29,6 +33,7 @@ class BS:
         self._scheme = self.codebook.scheme
         self._full_widths = self._scheme.field_widths
         self._widths: dict[tuple[int, int], list[int]] = {}
+        self._rules: Rules | None = None
 
     def precoder(self, report: Report | SupportsIndex | np.ndarray) -> np.ndarray:
         """A new complex64 array: orthonormal (layer, subcarrier, antenna) for a `Report`.
@@ -55,13 +60,27 @@ class BS:
         fields = [split(index, widths) for index in checked_indices(reports, self.bits)]
         return self._scheme.precoders(np.array(fields, int).reshape(-1, len(widths)))
 
+    def track(self) -> "Follower":
+        """A new follower, for the reports of one `UE.track`. It is for one thread at a time."""
+        self._scheme.check_request(None, None, tracked=True)
+        from cbedge.runtime.tracking.follower import Follower  # imports Numba
+        from cbedge.runtime.tracking.state import Rules
+
+        self._rules = self._rules or Rules(self._scheme)
+        return Follower(self, self._rules)
+
+    def __reduce__(self) -> tuple[type["BS"], tuple[Codebook]]:
+        return type(self), (self.codebook,)
+
     def check(self, report: Report) -> None:
         """Raise `CbedgeError` unless a UE with this codebook could have sent the report."""
         if not isinstance(report, Report):
             raise CbedgeError("Give reports alone or bare indices alone, not a mixture.")
         if report.rank is None or report.bits is None:
             raise CbedgeError("A report needs its rank and its bits.")
-        self._scheme.check_request(report.rank, report.bits)
+        self._scheme.check_request(report.rank, report.bits, report.sequence is not None)
+        if report.sequence is not None and not _is_sequence(report.sequence):
+            raise CbedgeError(f"A sequence is from 0 to {SEQUENCES - 1}, not {report.sequence!r}.")
         checked_index(report.index, report.bits)
         if report.cqi is not None and report.cqi not in range(_HIGHEST_CQI + 1):
             raise CbedgeError(f"A CQI is from 0 to {_HIGHEST_CQI}, not {report.cqi!r}.")
@@ -69,6 +88,10 @@ class BS:
     def _decode(self, reports: list[Report]) -> np.ndarray:
         for report in reports:
             self.check(report)
+            if report.sequence is not None:
+                raise CbedgeError(
+                    "A tracker's report builds on those before. Decode it with BS.track()."
+                )
         size = max((report.rank for report in reports), default=1) * len(self._full_widths)
         fields, widths = np.zeros((2, len(reports), size), np.int64)
         for row, report in enumerate(reports):
@@ -81,3 +104,7 @@ class BS:
         if (rank, bits) not in self._widths:
             self._widths[rank, bits] = self._scheme.report_widths(rank, bits).ravel().tolist()
         return self._widths[rank, bits]
+
+
+def _is_sequence(value: object) -> bool:
+    return isinstance(value, int | np.integer) and 0 <= int(value) < SEQUENCES

@@ -7,9 +7,11 @@ report's index.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import overload
+from typing import NamedTuple, overload
 
 import numpy as np
+
+SEQUENCES = 1 << 32
 
 
 @dataclass(slots=True, unsafe_hash=True)  # not frozen, which would treble the cost of making one
@@ -18,6 +20,14 @@ class Report:
     bits: int  # of the precoder, for all layers
     rank: int = 1
     cqi: int | None = None  # of TS 38.214 Table 5.2.2.1-3
+    sequence: int | None = None  # counts a tracker's reports, modulo SEQUENCES
+
+
+class Acknowledgement(NamedTuple):
+    """What a follower has of a tracker's reports, by their sequence numbers."""
+
+    heard: int | None = None  # the newest that came
+    held: int | None = None  # the newest that it could decode
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +76,11 @@ class Reports:
     @cached_property
     def _listed(self) -> list[Report]:
         return list(self)
+
+
+def lead(sequence: int, other: int) -> int:
+    """The signed difference of sequence numbers, which wrap round."""
+    return (sequence - other + SEQUENCES // 2) % SEQUENCES - SEQUENCES // 2
 
 
 def join(fields: Iterable[int], widths: Iterable[int]) -> int:

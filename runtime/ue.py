@@ -1,24 +1,29 @@
 """The UE side: a channel frame in, a report out."""
 
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cbedge.runtime.adaptation import adapt, choose_cqi
+from cbedge.runtime.adaptation import adapt, best_candidate, choose_cqi
 from cbedge.runtime.backends import open_backend
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.codebook import Codebook, as_codebook
-from cbedge.runtime.errors import CbedgeError, UnusableFrameError
-from cbedge.runtime.frames import as_array, at_unit_scale, with_rx
+from cbedge.runtime.errors import UnusableFrameError
+from cbedge.runtime.frames import as_array, at_unit_scale
 from cbedge.runtime.frames.occupancy import without_filler
-from cbedge.runtime.limits import MAX_RX
 from cbedge.runtime.packing import to_rows
 from cbedge.runtime.report import Report, Reports, join
+from cbedge.runtime.requests import Requests, checked_noise
 from cbedge.runtime.support.closing import Closing
 from cbedge.runtime.support.cores import frames_per_share, in_parallel
 from cbedge.runtime.support.files import PathLike
 from cbedge.runtime.support.forks import new_lock
+
+if TYPE_CHECKING:
+    from cbedge.runtime.tracking.state import Rules
+    from cbedge.runtime.tracking.tracker import Tracker
 
 _COMPLEX64 = np.dtype(np.complex64)
 
@@ -44,7 +49,8 @@ class UE(Closing):
         self._scheme = self.codebook.scheme
         self._last_antenna = self.frame_shape.antennas - 1
         self._widths = self._scheme.field_widths
-        self._requests: dict[tuple[range, int], np.ndarray] = {}
+        self.requests = Requests(self._scheme)
+        self._rules: Rules | None = None
         self._lock = new_lock(self)
         self._warm_up()
 
@@ -84,16 +90,16 @@ class UE(Closing):
         """
         if rank is None and bits is None and noise_power is None:
             return Report(self.encode(frame), self.bits)
-        h = self._checked(as_array(frame), ())
-        noise = None if noise_power is None else _checked_noise(noise_power, 1)
-        request = self._request(h.shape[1], rank, bits, noise is not None)
+        h = self.requests.frames(frame, batch=False)
+        noise = None if noise_power is None else checked_noise(noise_power, 1)
+        ranks, bits = self.requests.ranks(h.shape[1], rank, bits, noise is not None)
+        request = self.requests.widths(ranks, bits)
         fields = self._search(h, request, None, self._lock)
         best, cqi = 0, None
         if noise is not None:
             (best,), (cqi,) = (each.tolist() for each in self._adapt(h, fields, request, noise))
-        widths = request[best].ravel().tolist()
-        rank = int(np.count_nonzero(request[best, :, 0]))
-        return Report(join(fields[0, best].tolist(), widths), sum(widths), rank, cqi)
+        index = join(fields[0, best].tolist(), request[best].ravel().tolist())
+        return Report(index, bits, ranks[best], cqi)
 
     def report_batch(
         self,
@@ -104,9 +110,11 @@ class UE(Closing):
         noise_power: ArrayLike | None = None,
     ) -> Reports:
         """`report` for each frame along the first axis. `noise_power` is for all, or for each."""
-        h = self._checked(as_array(frames), ("sample",))
-        noise = None if noise_power is None else _checked_noise(noise_power, len(h))
-        request = self._request(h.shape[1], rank, bits, noise is not None)
+        h = self.requests.frames(frames, batch=True)
+        noise = None if noise_power is None else checked_noise(noise_power, len(h))
+        request = self.requests.widths(
+            *self.requests.ranks(h.shape[1], rank, bits, noise is not None)
+        )
         fields = np.empty((len(h), request[0].size), np.int64)
         best, cqi = np.zeros((2, len(h)), np.int64)
         # Longer shares mean fewer hand-overs between threads, but each core needs several.
@@ -131,6 +139,20 @@ class UE(Closing):
             return Reports(fields, widths[0], ranks[0])
         return Reports(fields, widths[best], ranks[best], cqi)
 
+    def track(self, ahead: int = 0) -> "Tracker":
+        """A new tracker for one moving UE, whose reports are for `ahead` frames after their own.
+
+        The BS decodes them with `BS.track`. A tracker is for one thread at a time.
+        """
+        self._scheme.check_request(None, None, tracked=True)
+        from cbedge.runtime.tracking.state import Rules  # imports Numba
+        from cbedge.runtime.tracking.tracker import Tracker
+
+        if not self._rules:
+            self._rules = Rules(self._scheme)
+            Tracker(self, self._rules, ahead=2).warm_up()
+        return Tracker(self, self._rules, ahead)
+
     def steps(self) -> dict[str, Step]:
         """The back end's steps by name, for benchmarks. They take clean frames and no lock."""
         return self._backend.steps()
@@ -143,38 +165,6 @@ class UE(Closing):
     def __reduce__(self) -> tuple[type["UE"], tuple[Codebook, str]]:
         return type(self), (self.codebook, self.backend)
 
-    def _checked(self, frames: np.ndarray, leading_axes: tuple[str, ...]) -> np.ndarray:
-        """As (sample, rx, subcarrier, antenna)."""
-        if frames.dtype.kind != "c":
-            raise CbedgeError(
-                f"Channels must be complex numbers, not {frames.dtype}. Join real and imaginary "
-                "parts as re + 1j * im, or load a file with read_channels."
-            )
-        h = with_rx(frames if leading_axes else frames[None])
-        if h.shape[2:] != self.frame_shape or not 1 <= h.shape[1] <= MAX_RX:
-            axes = ", ".join([*leading_axes, "[rx,] subcarrier", "antenna"])
-            raise CbedgeError(
-                f"Got shape {frames.shape}, but the codebook is for {self.frame_shape}. Order the "
-                f"axes as ({axes}), with at most {MAX_RX} for rx, or design one for this shape."
-            )
-        return without_filler(h)
-
-    def _request(self, rx: int, rank: int | None, bits: int | None, adapts: bool) -> np.ndarray:
-        """The field widths of each report to try: (candidate, layer, field)."""
-        self._scheme.check_request(rank, bits)
-        bits = self.bits if bits is None else int(bits)
-        if rank is None:
-            most = min(self.rank, rx, bits // self._scheme.fewest_bits) if adapts else 1
-        elif rank > rx:
-            raise CbedgeError(f"Rank {rank} needs as many UE antennas, and the frame has {rx}.")
-        ranks = range(1, most + 1) if rank is None else range(rank, rank + 1)
-        if (ranks, bits) not in self._requests:
-            request = np.zeros((len(ranks), ranks[-1], len(self._widths)), np.int64)
-            for widths, each in zip(request, ranks, strict=True):
-                widths[:each] = self._scheme.report_widths(each, bits)
-            self._requests[ranks, bits] = request
-        return self._requests[ranks, bits]
-
     def _search(
         self, h: np.ndarray, request: np.ndarray, first: int | None, lock: AbstractContextManager
     ) -> np.ndarray:
@@ -182,7 +172,7 @@ class UE(Closing):
         clean = _as_complex64(h)
         with lock:
             fields = self._backend.search_request(clean, request)
-        for row in np.flatnonzero(fields[:, 0, 0] == OUT_OF_RANGE):
+        for row in (fields[:, 0, 0] == OUT_OF_RANGE).nonzero()[0].tolist():
             name = "The frame" if first is None else f"Sample {first + row}"
             fields[row] = self._search_rescaled(h[row], request, name)
         return fields
@@ -203,6 +193,8 @@ class UE(Closing):
         self, h: np.ndarray, fields: np.ndarray, request: np.ndarray, noise_power: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each frame's best candidate and its CQI, from the precoders that the BS would decode."""
+        if found := self._backend.candidate_sinr(h, fields, request, noise_power):
+            return best_candidate(*found)
         widths = np.tile(request.reshape(len(request), -1), (len(h), 1))
         w = self._scheme.decode(Reports(fields.reshape(widths.shape), widths))
         return adapt(h, w.reshape(len(h), len(request), *w.shape[1:]), noise_power)
@@ -210,20 +202,11 @@ class UE(Closing):
     def _warm_up(self) -> None:
         """Pay for first calls and page faults now, not on the user's first frame."""
         noise = np.random.default_rng(0).standard_normal((*self.frame_shape, 2), np.float32)
-        self.encode(noise.view(np.complex64)[..., 0])
+        frame = noise.view(np.complex64)[..., 0]
+        self.encode(frame)
+        if self.rank > 1:
+            self.report(frame, noise_power=1.0)
         choose_cqi(np.ones((1, 1, 1)), np.ones((1, 1, 1), bool))  # it makes its table
-
-
-def _checked_noise(noise_power: ArrayLike, count: int) -> np.ndarray:
-    noise = np.asarray(noise_power)
-    if noise.dtype.kind not in "fiu" or noise.shape not in ((), (count,)):
-        raise CbedgeError("The noise power must be one real number, or one for each frame.")
-    if not (usable := (noise > 0) & (noise < np.inf)).all():
-        raise CbedgeError(
-            f"The noise power must be positive and finite, not {noise[~usable][0]}. It is linear, "
-            "not in dB."
-        )
-    return np.broadcast_to(noise.astype(float), count)
 
 
 def _as_complex64(frames: np.ndarray) -> np.ndarray:

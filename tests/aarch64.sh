@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # The cpu back end's tests on aarch64 with Python 3.10 and NumPy 1.26, as on JetPack 6, under qemu.
+# Then a BS on this machine follows a tracker that ran there.
 # It needs x86-64 Debian or Ubuntu, and micromamba. Its downloads are kept in build/aarch64.
 # Usage: tests/aarch64.sh [PYTEST ARGUMENTS]
 set -euo pipefail
@@ -33,3 +34,5 @@ arm_python() {
 }
 arm_python -c 'import numpy, platform; print(platform.machine(), numpy.__version__)'
 arm_python -m pytest -q -p no:cacheprovider tests/runtime/backends/cpu "$@"
+arm_python -m tests.in_step ue 2030 "$root/run.npz"
+"$python" -m tests.in_step bs "$root/run.npz"

@@ -12,6 +12,7 @@ from cbedge.runtime import BS, UnusableFrameError, mmse_rate
 from cbedge.runtime.metrics import noise_power_at
 from cbedge.runtime.packing import to_ints
 from cbedge.runtime.schemes import KINDS, TIE
+from tests.moving import follow, late_sgcs, moving, moving_codebook
 from tests.synthetic import (
     OTHER_BITS,
     as_fields,
@@ -54,6 +55,13 @@ class BackendSuite:
     @pytest.fixture
     def h(self):
         return multipath(self.frames, 48, 8, seed=5)
+
+    def test_a_bs_follows_its_tracked_reports(self, open_ue):
+        ue, h = open_ue(moving_codebook()), moving(16)
+        precoders, in_step = follow(ue, BS(ue.codebook), h, rank=2, bits=40)
+        fresh = BS(ue.codebook).precoder_batch(ue.report_batch(h, rank=2, bits=40))
+        assert in_step.all()
+        assert late_sgcs(h, precoders) > late_sgcs(h, fresh) + 0.05
 
     @pytest.mark.parametrize("shape", SHAPES, ids=str)
     def test_matches_reference(self, open_ue, kind, shape):

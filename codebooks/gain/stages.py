@@ -96,7 +96,7 @@ def fit_stages(
         log.info("Tried %s: %.4f.", _describe(layout), gain)
         return gain, scheme
 
-    most_first_bits = min(len(seen).bit_length() - 1, bits // rank)
+    most_first_bits = min(len(seen).bit_length() - 1, (bits - 1) // rank)  # tracking takes one
     layout = _best_layout(bits, len(edges) - 1, most_first_bits, lambda layout: trial(layout)[0])
     log.info("Training %s.", _describe(layout))
     scheme = _trained(trial(layout)[1], aims, held, rng)

@@ -40,6 +40,15 @@ class Backend(ABC):
     def search(self, frame: np.ndarray) -> list[int]:
         """The fields of the rank-1 report of all the bits, for one (subcarrier, antenna) frame."""
 
+    def candidate_sinr(
+        self, frames: np.ndarray, fields: np.ndarray, request: np.ndarray, noise_power: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The arguments of `best_candidate` for what a search found, or None to leave it to NumPy.
+
+        Any thread may call it, with frames of any complex type and scale.
+        """
+        return None
+
     def steps(self) -> dict[str, Step]:
         """The steps of `search`, to time. The first takes the frame, the next its result, etc."""
         return {}

@@ -33,16 +33,41 @@ def best_words(
     return np.pad(words, [(0, 0), (0, len(widths) - words.shape[1])])
 
 
+def further_words(
+    scheme: "StagesScheme",
+    e: np.ndarray,
+    earlier: np.ndarray,
+    widths: np.ndarray,
+    first: np.ndarray,
+    x: np.ndarray,
+) -> np.ndarray:
+    """`best_words` from a sum x, shaped as e, whose terms turn with the beams `first`."""
+    unturned = (x * scheme.carriers[first, None].conj())[:, None]
+    words = _refine(scheme, e, earlier, scheme.amplitudes_within(widths), first[:, None], unturned)
+    return np.pad(words, [(0, 0), (0, len(widths) - words.shape[1])])
+
+
 def _search(
     scheme: "StagesScheme", e: np.ndarray, earlier: np.ndarray, amplitudes: np.ndarray
 ) -> np.ndarray:
-    """From the first beams on, arrays begin (sample, path)."""
+    gains = (np.abs(outside(earlier, e).conj() @ scheme.beams.T) ** 2).sum(1)
+    first = _greatest(gains, scheme.start_count)
+    return _refine(scheme, e, earlier, amplitudes, first, scheme.unturned_beams[first, None])
+
+
+def _refine(
+    scheme: "StagesScheme",
+    e: np.ndarray,
+    earlier: np.ndarray,
+    amplitudes: np.ndarray,
+    first: np.ndarray,
+    x: np.ndarray,
+) -> np.ndarray:
+    """From `first` and x on, arrays begin (sample, path)."""
     sample, shapes = np.arange(len(e))[:, None], scheme.shapes
-    e = outside(earlier, e)
-    first = _greatest((np.abs(e.conj() @ scheme.beams.T) ** 2).sum(1), scheme.start_count)
     words, unturn = first[..., None], scheme.carriers[first, None].conj()
-    e, earlier = e[:, None] * unturn, earlier[:, None] * unturn[:, :, None]
-    x = outside(earlier, scheme.unturned_beams[first, None] + np.zeros_like(e))
+    e, earlier = outside(earlier, e)[:, None] * unturn, earlier[:, None] * unturn[:, :, None]
+    x = outside(earlier, x + np.zeros_like(e))
     for ramps, sizes in zip(scheme.ramps.astype(e.dtype), amplitudes, strict=False):
         slopes, curvature = _derivatives(e, x, earlier, ramps, shapes)
         along = np.maximum(np.abs(slopes.real), np.abs(slopes.imag))

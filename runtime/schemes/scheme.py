@@ -115,7 +115,7 @@ class Scheme(ABC):
         """(sample, rx, subcarrier, antenna) as the one antenna that the front end takes."""
         raise NotImplementedError(self.kind)
 
-    def check_request(self, rank: int | None, bits: int | None) -> None:
+    def check_request(self, rank: int | None, bits: int | None, tracked: bool = False) -> None:
         """Refuse a rank or a size that no report of this codebook has. None is the default."""
         rank, bits = 1 if rank is None else rank, self.bits if bits is None else bits
         if not isinstance(rank, int | np.integer) or not isinstance(bits, int | np.integer):
@@ -125,15 +125,20 @@ class Scheme(ABC):
                 f"This codebook's rank is {self.rank}, so a report cannot have rank {rank}. "
                 f"A codebook can be designed for ranks up to {MAX_RANK}."
             )
+        if tracked and self.bits == self.fewest_bits:
+            raise CbedgeError(
+                f"Tracking needs a codebook of method gain beyond {MAX_SEARCH_BITS} bits."
+            )
         if bits != self.bits == self.fewest_bits:
             raise CbedgeError(
                 f"This codebook's reports all have {self.bits} bits, not {bits}. Only method gain "
                 f"beyond {MAX_SEARCH_BITS} bits has shorter ones."
             )
-        if not rank * self.fewest_bits <= bits <= self.bits:
+        fewest = rank * self.fewest_bits + tracked
+        if not fewest <= bits <= self.bits:
             raise CbedgeError(
                 f"{bits} bits are too {'many' if bits > self.bits else 'few'} for rank {rank}: "
-                f"this codebook takes from {rank * self.fewest_bits} to {self.bits}."
+                f"this codebook takes from {fewest} to {self.bits}{' when it tracks' * tracked}."
             )
 
     def report_widths(self, rank: int, bits: int) -> np.ndarray:

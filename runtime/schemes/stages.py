@@ -209,9 +209,12 @@ class StagesScheme(Scheme):
         """The stages that these bits fill, and what is left for the next."""
         return np.diff(np.cumsum(self.widths).clip(max=bits), prepend=0).astype(np.int64)
 
-    def report_widths(self, rank: int, bits: int) -> np.ndarray:
+    def layer_bits(self, rank: int, bits: int) -> list[int]:
         """The layers share the bits equally, and the first ones get any that are left."""
-        return np.array([self.layer_widths((bits + rank - 1 - n) // rank) for n in range(rank)])
+        return [(bits + rank - 1 - layer) // rank for layer in range(rank)]
+
+    def report_widths(self, rank: int, bits: int) -> np.ndarray:
+        return np.array([self.layer_widths(share) for share in self.layer_bits(rank, bits)])
 
     def amplitudes_within(self, widths: np.ndarray) -> np.ndarray:
         """Those of the stages that are sent, with zeros at the places that they cannot name."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cbedge.runtime.backends.backend import Step
-from cbedge.runtime.backends.cpu.compiled import direct
-from cbedge.runtime.backends.cpu.refine import best_words
+from cbedge.runtime.backends.cpu.compiled import Direct
+from cbedge.runtime.backends.cpu.refine import ANY_BEAM, best_words
 from cbedge.runtime.backends.cpu.refine_tables import stage_tables
 from cbedge.runtime.backends.cpu.stages import frame_directions
 from cbedge.runtime.frames import at_unit_scale, with_rx
@@ -16,7 +16,7 @@ _SHARE = 128
 
 def find_directions(frames: np.ndarray, edges: np.ndarray, layers: int = 1) -> np.ndarray:
     """`StagesScheme.directions` at any scale: complex64 (sample, layer, subband, antenna)."""
-    find = direct(frame_directions, edges.astype(np.int64), layers)
+    find = Direct(frame_directions, edges.astype(np.int64), layers)
     h = with_rx(at_unit_scale(frames))
     h.flags.writeable = False  # the type for which a UE's kernels are compiled
     return _for_each(lambda frame: find(frame)[0], h)
@@ -28,7 +28,7 @@ def search_words(scheme: StagesScheme, aims: np.ndarray, widths: np.ndarray) -> 
     aims: complex64 (sample, 1 + layer, subband, antenna): each direction, outside the earlier
         layers, and then those.
     """
-    search = direct(best_words, widths.astype(np.int64), stage_tables(scheme))
+    search = Direct(best_words, ANY_BEAM, widths.astype(np.int64), stage_tables(scheme))
     return _for_each(search, np.ascontiguousarray(aims))
 
 

@@ -9,7 +9,7 @@ from cbedge.runtime.backends.cpu.centroid_search import (
     nearest_centroid,
 )
 from cbedge.runtime.backends.cpu.cnn1 import Cnn1Tables, cnn1, cnn1_tables
-from cbedge.runtime.backends.cpu.compiled import CompiledBackend, direct
+from cbedge.runtime.backends.cpu.compiled import CompiledBackend, Direct
 from cbedge.runtime.backends.cpu.delay_angle import (
     DelayAngleTables,
     delay_angle,
@@ -46,4 +46,4 @@ class CpuBackend(CompiledBackend):
 
     def steps(self) -> dict[str, Step]:
         kernels = {"2D-DFT": delay_angle, "CNN1": cnn1, "search": nearest_centroid}
-        return {name: direct(kernels[name], self._tables[i]) for i, name in enumerate(kernels)}
+        return {name: Direct(kernels[name], self._tables[i]) for i, name in enumerate(kernels)}

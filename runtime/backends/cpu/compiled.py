@@ -5,7 +5,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from cbedge.runtime.backends.backend import Backend, Step
+from cbedge.runtime.backends.backend import Backend
 from cbedge.runtime.codebook import Codebook
 
 
@@ -32,13 +32,16 @@ class CompiledBackend(Backend):
         return fields
 
 
-def direct(step: Any, *tables: Any) -> Step:
-    """A kernel as a function of its first argument. Later calls skip Numba's type check."""
-    compiled = None
+class Direct:
+    """A kernel that is called with one set of types, so that only its first call checks them.
 
-    def run(value: Any) -> Any:
-        nonlocal compiled
-        compiled = compiled or step.compile(tuple(map(numba.typeof, (value, *tables))))
-        return compiled(value, *tables)
+    tables: last arguments that are always the same.
+    """
 
-    return run
+    def __init__(self, step: Any, *tables: Any) -> None:
+        self._step, self._tables, self._compiled = step, tables, None
+
+    def __call__(self, *values: Any) -> Any:
+        if not self._compiled:
+            self._compiled = self._step.compile(tuple(map(numba.typeof, values + self._tables)))
+        return self._compiled(*values, *self._tables)

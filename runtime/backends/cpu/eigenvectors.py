@@ -7,20 +7,20 @@ import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
 from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
-from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
-from cbedge.runtime.backends.cpu.occupancy import cleared
-from cbedge.runtime.backends.cpu.simd import LANES, Vector, greater, load, splat, sqrt, store, where
-from cbedge.runtime.backends.cpu.tridiagonal import (
+from cbedge.runtime.backends.cpu.complex_lanes import (
     Complex,
     get,
     inverse_root,
-    leading_eigenpairs,
     plus_inner,
     plus_product,
     power,
     put,
     scaled,
 )
+from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
+from cbedge.runtime.backends.cpu.occupancy import cleared
+from cbedge.runtime.backends.cpu.simd import LANES, Vector, greater, load, splat, sqrt, store, where
+from cbedge.runtime.backends.cpu.tridiagonal import leading_eigenpairs
 from cbedge.runtime.frames.subbands import FAINT_LAYER
 
 _CHUNK = 8  # rows whose operands stay in the first-level cache

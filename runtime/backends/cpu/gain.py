@@ -5,7 +5,7 @@ import numpy as np
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
 from cbedge.runtime.backends.cpu.beam_scan import MOST_ANTENNAS, projector_table, scan_beams
 from cbedge.runtime.backends.cpu.beam_search import BeamTables, beam_tables, best_beam
-from cbedge.runtime.backends.cpu.compiled import CompiledBackend, direct
+from cbedge.runtime.backends.cpu.compiled import CompiledBackend, Direct
 from cbedge.runtime.backends.cpu.covariance import covariance
 from cbedge.runtime.backends.cpu.eigenvectors import layer_directions
 from cbedge.runtime.backends.cpu.jit import kernel
@@ -60,5 +60,5 @@ class CpuBackend(CompiledBackend):
     def steps(self) -> dict[str, Step]:
         return {
             "covariance": lambda frame: covariance(frame)[0],
-            "search": direct(self._search, self._tables[1]),
+            "search": Direct(self._search, self._tables[1]),
         }

@@ -33,6 +33,7 @@ from cbedge.runtime.backends.cpu.simd import (
 )
 from cbedge.runtime.schemes.refine import GROUPS, LEAST_POWER, QUARTER_TURNS
 
+ANY_BEAM = -1
 _FACTORS = 6  # for each subband
 
 Sums = tuple[Vector, Vector, Vector, Vector]  # the even and odd halves' parts
@@ -54,15 +55,16 @@ class _Paths(NamedTuple):
 
 
 @kernel
-def best_words(aim: np.ndarray, widths: np.ndarray, tables: StageTables) -> np.ndarray:
+def best_words(aim: np.ndarray, beam: int, widths: np.ndarray, tables: StageTables) -> np.ndarray:
     """As the reference's, int64 (field,).
 
     aim: complex64 (1 + layer, subband, antenna): e, outside the earlier layers, and then those.
+    beam: ANY_BEAM. Or for `further_words` the first beam, and then `aim` ends with one more row, x.
     """
     subbands, stages, width = aim.shape[1], 0, tables.paths
     while stages < len(tables.ramps) and widths[1 + stages]:
         stages += 1
-    paths = _started_paths(aim, tables)
+    paths = _started_paths(aim, beam, tables)
     promises, places = scratch(width * GROUPS), scratch(width * GROUPS)
     factors, folded = scratch(_FACTORS * subbands), scratch(4 * LANES * subbands)
     term, within = np.empty(subbands, np.complex64), scratch(tables.amplitudes[0].size)
@@ -103,10 +105,11 @@ def _keep_favourites(
 
 
 @allocating
-def _started_paths(aim: np.ndarray, tables: StageTables) -> _Paths:
-    layers, subbands, antennas = aim.shape
+def _started_paths(aim: np.ndarray, given: int, tables: StageTables) -> _Paths:
+    (_, subbands, antennas), afresh = aim.shape, given == ANY_BEAM
+    layers = len(aim) - (not afresh)
     shapes, count = tables.shapes.shape[2], 2 * tables.paths
-    rows = -(-2 * layers * subbands // ROWS) * ROWS
+    rows = -(-2 * len(aim) * subbands // ROWS) * ROWS
     paths = _Paths(
         np.zeros((count, 1 + len(tables.ramps)), np.int64),
         np.empty(count, np.int64),
@@ -122,25 +125,29 @@ def _started_paths(aim: np.ndarray, tables: StageTables) -> _Paths:
     for t in range(subbands):
         for antenna in range(antennas):
             _set_left(left, t, antenna, aim[0, t, antenna])
-    gains = _first_gains(left[: -(-2 * subbands // ROWS) * ROWS // 2], tables.beam_blocks)
+    blocks = tables.beam_blocks[: len(tables.beam_blocks) * afresh]
+    gains = _first_gains(left[: -(-2 * subbands // ROWS) * ROWS // 2], blocks)
 
-    on_beam = np.empty(layers * subbands, np.complex128)
+    on_beam = np.empty(len(aim) * subbands, np.complex128)
     for start in range(tables.starts):
-        beam = _take_greatest(gains)
+        beam = _take_greatest(gains) if afresh else given
         paths.fields[start, 0], paths.starts[start] = beam, start
-        for row in range(layers * subbands):
+        for row in range(len(aim) * subbands):
             match, vector = np.complex64(0), aim[row // subbands, row % subbands]
+            x = tables.beams[beam] if afresh else aim[layers, row % subbands]
             for antenna in range(antennas):
                 unturned = vector[antenna] * tables.carriers[beam, antenna].conjugate()
                 _set_left(left, row, antenna, unturned)
-                match += unturned.conjugate() * tables.unturned_beams[beam, antenna]
+                match += vector[antenna].conjugate() * x[antenna]
             on_beam[row] = match
         _project(left, tables.shapes, paths.e_on_shapes[start])
         for t in range(subbands):
-            paths.matches[start, t], paths.powers[start, t] = on_beam[t], 1
+            own = layers * subbands + t
+            paths.matches[start, t] = on_beam[t]
+            paths.powers[start, t] = 1 if afresh else on_beam[own].real
+            overlaps = tables.overlaps[shapes + beam] if afresh else paths.e_on_shapes[start, own]
             for at in range(0, 2 * shapes, LANES):
-                overlap = load(tables.overlaps, (shapes + beam) * 2 * shapes + at)
-                store(paths.x_on_shapes, (start * subbands + t) * 2 * shapes + at, overlap)
+                store(paths.x_on_shapes[start, t], at, load(overlaps, at))
             for row in range(subbands + t, layers * subbands, subbands):
                 _start_outside(paths, start, t, paths.e_on_shapes[start, row], on_beam[row])
         _set_gain(paths, start)

@@ -20,7 +20,7 @@ class StageTables(NamedTuple):
     paths: int
     damping: float
     beam_blocks: np.ndarray  # float32 (block, antenna, parts, beam of the block)
-    unturned_beams: np.ndarray  # complex64 (beam, antenna)
+    beams: np.ndarray  # complex64 (beam, antenna)
     carriers: np.ndarray  # complex64 (beam, antenna)
     shapes: np.ndarray  # float32 (antenna, parts, shape)
     overlaps: np.ndarray  # float32 (shape then unturned beam v, parts, shape): shape^H v
@@ -29,6 +29,7 @@ class StageTables(NamedTuple):
     waves: np.ndarray  # float32 (stage, delays at once, lower subband, pair, cosine and sine)
     amplitudes: np.ndarray  # float32 (stage, delay, shape)
     standings: np.ndarray  # float32, the same shape: each place's among the favourites
+    favourites: np.ndarray  # int16 (stage, standing): the place that has it
     delay_counts: np.ndarray  # int64 (stage,): how many hold any term
 
 
@@ -48,7 +49,7 @@ def stage_tables(scheme: StagesScheme) -> StageTables:
         paths=scheme.paths,
         damping=float(scheme.damping),
         beam_blocks=table(_parts(blocks.swapaxes(1, 2), 2)),
-        unturned_beams=table(scheme.unturned_beams, np.complex64),
+        beams=table(scheme.beams, np.complex64),
         carriers=table(scheme.carriers, np.complex64),
         shapes=table(_parts(scheme.shapes.T, 1)),
         overlaps=table(_parts(scheme.overlaps, 1)),
@@ -57,6 +58,7 @@ def stage_tables(scheme: StagesScheme) -> StageTables:
         waves=table(_parts(waves, -1)),
         amplitudes=table(padded(scheme.amplitudes, 1, DELAYS_AT_ONCE)),
         standings=table(padded(standings, 1, DELAYS_AT_ONCE)),
+        favourites=table(scheme.stage_favourites, np.int16),
         delay_counts=table(2 * scheme.used_pairs, np.int64),
     )
 

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from cbedge.runtime.backends.backend import OUT_OF_RANGE, Step
-from cbedge.runtime.backends.cpu.compiled import CompiledBackend, direct
+from cbedge.runtime.backends.backend import LOWEST_POWER, OUT_OF_RANGE, Step
+from cbedge.runtime.backends.cpu.compiled import CompiledBackend, Direct
 from cbedge.runtime.backends.cpu.directions import directions
 from cbedge.runtime.backends.cpu.eigenvectors import layer_directions
-from cbedge.runtime.backends.cpu.jit import allocating, inline, kernel
-from cbedge.runtime.backends.cpu.refine import best_words
+from cbedge.runtime.backends.cpu.fields import narrowed, widened
+from cbedge.runtime.backends.cpu.jit import allocating, kernel
+from cbedge.runtime.backends.cpu.refine import ANY_BEAM, best_words
 from cbedge.runtime.backends.cpu.refine_tables import StageTables, stage_tables
+from cbedge.runtime.backends.cpu.sinr import layer_sinr
+from cbedge.runtime.backends.cpu.sums import WELL_APART, expand, normalise, take_out, turn
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.schemes import LayersScheme, StagesScheme
-from cbedge.runtime.schemes.refine import QUARTER_TURNS
 
 Tables = tuple[StageTables, StageTables]  # the first layer's, and the later ones'
 
@@ -46,84 +48,62 @@ def _search_layers(e: np.ndarray, widths: np.ndarray, both: Tables, out: np.ndar
             return
         tables = both[min(layer, 1)]
         if layer:
-            _unturn(e[layer], both[0].carriers[out[0]], aim[0])
-            _take_out(aim[1 : 1 + layer], aim[0])
-        words = best_words(aim[: 1 + layer] if layer else e[:1], widths[layer], tables)
-        _write_fields(words, widths[layer], tables, out[layer * widths.shape[1] :])
+            turn(e[layer], both[0].carriers[out[0]], -1, aim[0])
+            take_out(aim[1 : 1 + layer], aim[0])
+        words = best_words(aim[: 1 + layer] if layer else e[:1], ANY_BEAM, widths[layer], tables)
+        for field, value in enumerate(narrowed(words, widths[layer], tables)):
+            out[layer * widths.shape[1] + field] = value
         if layer + 1 < len(widths) and widths[layer + 1, 0]:
-            _expand(words, tables, layer > 0, aim[1 + layer])
-            _take_out(aim[1 : 1 + layer], aim[1 + layer])
-            _normalise(aim[1 + layer])
+            x = aim[1 + layer]
+            expand(words, tables, x)
+            if not layer:
+                turn(x, tables.carriers[words[0]], -1, x)
+            take_out(aim[1 : 1 + layer], x)
+            normalise(x)
 
 
-@inline
-def _write_fields(
-    words: np.ndarray, widths: np.ndarray, tables: StageTables, out: np.ndarray
-) -> None:
-    for field, word in enumerate(words):
-        out[field] = word
-        if field and widths[field] < tables.widths[field]:
-            delay, shape = divmod(word // 4, tables.standings.shape[2])
-            out[field] = 4 * int(tables.standings[field - 1, delay, shape]) + word % 4
+@kernel
+def _candidate_sinr(
+    frames: np.ndarray,
+    fields: np.ndarray,
+    request: np.ndarray,
+    noise_power: np.ndarray,
+    both: Tables,
+) -> tuple[np.ndarray, np.ndarray]:
+    """A count of 0 marks layers that lie too near each other for float32."""
+    candidates, layers, _ = request.shape
+    sinr = np.zeros((len(frames), candidates, layers, frames.shape[2]))
+    counts, edges = np.zeros((len(frames), candidates), np.int64), both[0].edges
+    w = np.empty((layers, len(edges) - 1, frames.shape[3]), np.complex64)
+    for sample in range(len(frames)):
+        for candidate in range(candidates):
+            frame, widths = frames[sample], request[candidate]
+            rank = _decode(fields[sample, candidate].reshape(widths.shape), widths, both, w)
+            if rank:
+                band = layer_sinr(
+                    frame, w[:rank], edges, noise_power[sample], sinr[sample, candidate]
+                )
+                counts[sample, candidate] = rank * band
+    return sinr, counts
 
 
 @allocating
-def _expand(words: np.ndarray, tables: StageTables, turned: bool, x: np.ndarray) -> None:
-    """x = the first beam plus the terms, times its carrier if `turned`."""
-    subbands, antennas = x.shape
-    vector = np.empty(antennas, np.complex64)
-    for stage in range(-1, len(words) - 1):
-        word = words[1 + stage]
-        if stage >= 0 and not word:
-            continue
-        delay, shape = divmod(word // 4, tables.shapes.shape[2])
-        for a in range(antennas):
-            if stage < 0:
-                vector[a] = tables.unturned_beams[word, a]
-            else:
-                vector[a] = complex(tables.shapes[a, 0, shape], tables.shapes[a, 1, shape])
-            if turned:
-                vector[a] *= tables.carriers[words[0], a]
-        for t in range(subbands):
-            row = x[t]
-            if stage < 0:
-                for a in range(antennas):
-                    row[a] = vector[a]
-                continue
-            z = tables.amplitudes[stage, delay, shape] * QUARTER_TURNS[word % 4]
-            z *= tables.ramps[stage, delay, t]
-            for a in range(antennas):
-                row[a] += z * vector[a]
+def _decode(fields: np.ndarray, widths: np.ndarray, both: Tables, w: np.ndarray) -> int:
+    """Set the BS's layers in w, and return how many there are."""
+    for layer in range(len(widths)):
+        if not widths[layer, 0]:
+            return layer
+        tables = both[min(layer, 1)]
+        expand(widened(fields[layer], widths[layer], tables), tables, w[layer])
+        if layer:
+            turn(w[layer], both[0].carriers[fields[0, 0]], 1, w[layer])
+        take_out(w[:layer], w[layer])
+        if normalise(w[layer]) < WELL_APART:
+            return 0
+    return len(widths)
 
 
-@inline
-def _unturn(e: np.ndarray, carrier: np.ndarray, out: np.ndarray) -> None:
-    for t in range(len(e)):
-        for a in range(len(carrier)):
-            out[t, a] = e[t, a] * carrier[a].conjugate()
-
-
-@inline
-def _take_out(layers: np.ndarray, x: np.ndarray) -> None:
-    for layer in range(len(layers)):
-        for t in range(len(x)):
-            w, row, inner = layers[layer, t], x[t], np.complex64(0)
-            for a in range(len(row)):
-                inner += w[a].conjugate() * row[a]
-            for a in range(len(row)):
-                row[a] -= inner * w[a]
-
-
-@inline
-def _normalise(x: np.ndarray) -> None:
-    """A layer that lies within the earlier ones becomes zero, so it takes nothing from the next."""
-    for t in range(len(x)):
-        row, power = x[t], np.float32(0)
-        for value in row:
-            power += value.real * value.real + value.imag * value.imag
-        scale = np.complex64(1 / np.sqrt(power) if power > 1e-6 else 0)
-        for a in range(len(row)):
-            row[a] *= scale
+_sinr_of = Direct(_candidate_sinr)
 
 
 class CpuBackend(CompiledBackend):
@@ -134,10 +114,20 @@ class CpuBackend(CompiledBackend):
         later = stage_tables(scheme.later) if isinstance(scheme, LayersScheme) else first
         super().__init__(codebook, _encode_frames, (first, later))
 
+    def candidate_sinr(
+        self, frames: np.ndarray, fields: np.ndarray, request: np.ndarray, noise_power: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        if frames.dtype != np.complex64 or not noise_power.min() > LOWEST_POWER:
+            return None
+        sinr, counts = _sinr_of(
+            np.require(frames, None, ["C", "A"]), fields, request, noise_power, self._tables
+        )
+        return (sinr, counts) if counts.all() and sinr.sum() < np.inf else None
+
     def steps(self) -> dict[str, Step]:
         tables = self._tables[0]
-        find = direct(frame_directions, tables.edges, 1)
+        find = Direct(frame_directions, tables.edges, 1)
         return {
             "subband directions": lambda frame: find(frame[None])[0],
-            "search": direct(best_words, tables.widths, tables),
+            "search": Direct(best_words, ANY_BEAM, tables.widths, tables),
         }

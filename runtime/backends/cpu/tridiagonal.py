@@ -10,6 +10,15 @@ is flat (row, column, real and imaginary, lane), of trace 1 or 0, and only its l
 import numpy as np
 
 from cbedge.runtime.backends.cpu.buffers import scratch, zeroed
+from cbedge.runtime.backends.cpu.complex_lanes import (
+    get,
+    inverse_root,
+    plus_inner,
+    plus_product,
+    power,
+    put,
+    scaled,
+)
 from cbedge.runtime.backends.cpu.jit import allocating, inline
 from cbedge.runtime.backends.cpu.simd import (
     LANES,
@@ -24,8 +33,6 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     where,
 )
-
-Complex = tuple[Vector, Vector]
 
 _QUARTERINGS = 12  # of the range 0 to 1, down to float32's last digit
 _INVERSE_STEPS = 3
@@ -52,44 +59,6 @@ def leading_eigenpairs(matrix: np.ndarray, size: int, count: int) -> tuple[np.nd
             put(vector, i, (entry * real, entry * imag))
         _reflect_back(matrix, size, vector)
     return values, vectors
-
-
-@inline
-def get(values: np.ndarray, entry: int) -> Complex:
-    return load(values, 2 * entry * LANES), load(values, (2 * entry + 1) * LANES)
-
-
-@inline
-def put(values: np.ndarray, entry: int, z: Complex) -> None:
-    store(values, 2 * entry * LANES, z[0])
-    store(values, (2 * entry + 1) * LANES, z[1])
-
-
-@inline
-def plus_product(total: Complex, a: Complex, b: Complex) -> Complex:
-    return total[0] + a[0] * b[0] - a[1] * b[1], total[1] + a[0] * b[1] + a[1] * b[0]
-
-
-@inline
-def plus_inner(total: Complex, a: Complex, b: Complex) -> Complex:
-    """total + conj(a) * b"""
-    return total[0] + a[0] * b[0] + a[1] * b[1], total[1] + a[0] * b[1] - a[1] * b[0]
-
-
-@inline
-def scaled(z: Complex, factor: Vector) -> Complex:
-    return z[0] * factor, z[1] * factor
-
-
-@inline
-def power(z: Complex) -> Vector:
-    return fma(z[0], z[0], z[1] * z[1])
-
-
-@inline
-def inverse_root(value: Vector) -> Vector:
-    """1 / sqrt(value), or 0 for next to nothing."""
-    return where(greater(value, splat(_TINY)), splat(1) / sqrt(value), splat(0))
 
 
 @inline

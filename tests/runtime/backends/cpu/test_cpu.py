@@ -8,11 +8,12 @@ import pytest
 
 from cbedge.codebooks.dft import wideband_dft
 from cbedge.runtime import UE, Codebook, UnusableFrameError
+from cbedge.runtime.metrics import noise_power_at
 from cbedge.runtime.packing import to_ints
 from cbedge.runtime.support import cores
 from tests.backend_suite import BackendSuite, assert_matches_reference
 from tests.conftest import ROOT
-from tests.synthetic import multipath, noise, synthetic_codebook
+from tests.synthetic import multipath, noise, synthetic_codebook, ue_frames
 
 
 class TestCpu(BackendSuite):
@@ -59,6 +60,19 @@ def test_the_narrower_vectors_of_other_processors():
     if LANES == 8:
         pytest.skip("this processor has them, so the suite has run with them")
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "matches_reference or pruned"]
+    files = [__file__, "tests/runtime/tracking/test_predictor.py"]
+    command = [sys.executable, "-m", "pytest", "-q", *files, "-k", "matches_reference or pruned"]
     result = subprocess.run(command, cwd=ROOT, env=generic, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_rank_and_cqi_are_those_that_numpy_would_choose(seed):
+    rng = np.random.default_rng(seed)
+    shape = int(rng.integers(1, 6)), int(rng.integers(8, 60)), int(rng.integers(4, 40))
+    ue, h = UE(synthetic_codebook("layers", *shape[1:]), "cpu"), ue_frames(20, *shape, seed=seed)
+    h[::2, :, :3] = 0
+    noise_power = noise_power_at(h, 0) * np.geomspace(1e-4, 1e3, len(h))
+    # The kernel leaves complex128 frames to NumPy.
+    ours, expected = (ue.report_batch(x, noise_power=noise_power) for x in (h, h.astype(complex)))
+    assert list(ours) == list(expected)

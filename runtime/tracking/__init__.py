@@ -1,0 +1,1 @@
+"""Moving UEs: prediction, and reports that refine the last one. docs/tracking.md explains it."""
