@@ -25,7 +25,11 @@ _AXES = {3: "sample", 4: "sample, rx", 5: "sample, slot, rx"}
 @click.option("--rx", type=int, help="The UE's antennas.")
 @click.option("--carrier", type=float, metavar="HZ", help="Such as 3.5e9.")
 @click.option("--bandwidth", type=float, metavar="HZ", help="Such as 20e6.")
-@click.option("--slots", type=int, help="Follow each UE over this many frames.")
+@click.option(
+    "--slots",
+    type=int,
+    help="Follow each UE over this many frames. NAME.speed.npy gets their km/h.",
+)
 @click.option("--period", type=float, metavar="SECONDS", show_default="0.005", help="Of the slots.")
 @click.option(
     "--speed",
@@ -38,8 +42,8 @@ def command(scenario: str, output: Path, **options: Any) -> None:
     """Write sample channels, as complex64.
 
     SCENARIO is cost2100-indoor or munich, which ship with cbedge, or with the sionna extra one of
-    the TR 38.901 models dense-urban, umi, uma, and cdl-a to cdl-e. The options from --seed on are
-    for Sionna's.
+    the TR 38.901 models dense-urban, umi, uma, and cdl-a to cdl-e. The options from --seed to
+    --bandwidth are for Sionna's.
 
     dense-urban is 3GPP's set-up for CSI feedback: a 2p,8h,2v panel, 4 UE antennas, and 52
     resource blocks at 2 GHz. The others have a line of 32, one UE antenna and 128 subcarriers over

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from cbedge.codebooks.scenarios.path_lists import expand_paths
-from cbedge.codebooks.scenarios.setups import SHIPPED, Setup, set_up
+from cbedge.codebooks.scenarios.setups import SHIPPED, Chunk, Setup, set_up
 from cbedge.runtime.errors import CbedgeError, require_extra
 from cbedge.runtime.limits import check_range
 from cbedge.runtime.support.arrays import write_npy
@@ -42,7 +43,8 @@ def generate(
 
     array: the BS's ports, such as "2p,8h,2v". `antennas` alone makes a line.
     carrier, bandwidth: in Hz. The subcarriers span the bandwidth however many there are.
-    slots, period, speed: frames of each UE, the seconds between them, and every UE's km/h.
+    slots, period, speed: frames of each UE, the seconds between them, and every UE's km/h. With
+        slots, `speeds_path` gets each UE's.
     """
     if split not in SPLIT_SIZES:
         raise CbedgeError(f"There is no split {split!r}. Choose train or test.")
@@ -55,21 +57,35 @@ def generate(
     chunk = max(1, min(_CHUNK_SAMPLES, _CHUNK_SLOTS_TIMES_RX // math.prod(shape[1:-2])))
     chunks = _chunks(scenario, setup, split, seed, count, chunk)
     check_space(path, 8 * math.prod(shape))
+    speeds: list[float] = []
+
+    def channels() -> Iterator[np.ndarray]:
+        for h, kmh in track(chunks, "Generating", -(-count // chunk)):
+            speeds.extend(kmh.tolist())
+            yield h
+
     with write_whole(path) as file:
-        write_npy(file, shape, np.complex64, track(chunks, "Generating", -(-count // chunk)))
+        write_npy(file, shape, np.complex64, channels())
+    if slots:
+        with write_whole(speeds_path(path)) as file:
+            np.save(file, speeds)
     return shape
+
+
+def speeds_path(channels: PathLike) -> Path:
+    """Where the km/h of each UE of a file with slots is kept: NAME.speed.npy for NAME.npy."""
+    return Path(channels).with_suffix(".speed.npy")
 
 
 def _chunks(
     scenario: str, setup: Setup, split: str, seed: int, count: int, chunk: int
-) -> Iterator[np.ndarray]:
+) -> Iterator[Chunk]:
     if scenario in SHIPPED:
         check_range(f"The count for {scenario}'s {split} split", count, SPLIT_SIZES[split])
         if seed:
             raise CbedgeError(f"{scenario} is a fixed set, so it takes no seed. Leave that out.")
         first = SPLIT_SIZES["train"] * (split == "test")
-        shape = (count, setup.subcarriers, setup.antennas)
-        return expand_paths(scenario.replace("-", "_"), first, shape, chunk)
+        return expand_paths(scenario.replace("-", "_"), setup, first, count, chunk)
     check_range("The count", count, 10**9)
     require_extra("sionna", f"Scenario {scenario}", "sionna.phy")
     from cbedge.codebooks.scenarios.sionna_models import simulate

@@ -5,9 +5,13 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
+
+Chunk = tuple[np.ndarray, np.ndarray]  # complex64 (sample, slot, rx, subcarrier, antenna), km/h
 
 MAX_SLOTS = 1000
 # The ranges are narrow enough to catch GHz, MHz and ms given for Hz and seconds.
@@ -90,11 +94,11 @@ def _check_shipped(scenario: str, setup: Setup, given: dict[str, Any]) -> None:
         "array": setup.array.axes.get("h", 1) != setup.antennas,
         "rx": setup.rx != 1,
         "bandwidth": setup.bandwidth != DEFAULTS[scenario].bandwidth,
-        **{name: name in given for name in ("carrier", "slots", "period", "speed")},
+        "carrier": "carrier" in given,
     }
     if names := [name for name, is_refused in refused.items() if is_refused]:
         raise CbedgeError(
-            f"{scenario} is a fixed set: 20 MHz from a line to one antenna, at one instant. "
+            f"{scenario} is a fixed set: 20 MHz from a line to one antenna. "
             f"Leave out the {' and '.join(names)}, or choose a Sionna scenario such as umi."
         )
 

@@ -125,7 +125,7 @@ def test_a_shipped_set_accepts_what_it_already_is(cbedge):
         (["munich", "--split", "test", "--count", 2001], "from 1 to 2000"),
         (["munich", "--subcarriers", 0], "subcarriers must be"),
         (["munich", "--array", "4v,8h", "--rx", 2], "Leave out the array and rx"),
-        (["munich", "--carrier", 2e9, "--slots", 2], "Leave out the carrier and slots"),
+        (["munich", "--carrier", 2e9, "--slots", 2], "Leave out the carrier"),
         (["munich", "--bandwidth", 1e7], "Leave out the bandwidth"),
         (["umi", "--array", "tall"], "Cannot read the array"),
         (["umi", "--array", "2p,4h", "--antennas", 32], "has 8 ports"),
