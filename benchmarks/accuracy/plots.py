@@ -1,6 +1,6 @@
 """Plots of scores, as PNG, PDF or SVG files. They need matplotlib, which is imported only here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 # Colours that stay distinct with colour blindness, and markers that do so in print.
 _STYLES = {
     "gain": ("#0072b2", "o"),
+    "gain, tracked": ("#d55e00", "*"),
+    "gain, predicted": ("#56b4e9", "s"),
+    "eType II, predicted": ("#e69f00", "v"),
+    "eType II, less often": ("#777777", "x"),
     "cnn": ("#d55e00", "s"),
     "cnn, paper's seeding": ("#d55e00", "s"),
     "cnn, random seeding": ("#5e3c99", "+"),
@@ -72,6 +76,14 @@ def plot_sgcs_by_rank(scores: Sequence[RankScore], paths: Sequence[Path]) -> Non
         for axes, rank in zip(panels, ranks, strict=True):
             draw_sgcs(axes, [each for each in scores if each.rank == rank])
             axes.set(title=f"Rank {rank}", ylabel="SGCS" + ", mean of the layers" * (rank > 1))
+
+
+def plot_sgcs_in_panels(panels: Mapping[str, Sequence[Any]], paths: Sequence[Path]) -> None:
+    """Scores by title, whose bits are those of a frame."""
+    with _figure(paths, "", len(panels)) as grid:
+        for axes, (title, scores) in zip(grid, panels.items(), strict=True):
+            draw_sgcs(axes, scores)
+            axes.set(title=title, xlabel="Feedback bits for each frame")
 
 
 def draw_sgcs(axes: "Axes", scores: Sequence[Score | RankScore]) -> None:

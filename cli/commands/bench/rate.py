@@ -10,6 +10,7 @@ import click
 from cbedge.cli.backend import backend_option
 from cbedge.cli.channel_options import open_files, reading_options, subcarriers_option
 from cbedge.cli.figures import json_option, plot_format_option, show
+from cbedge.cli.time_options import NAMES, read_speeds, time_options, timing_of
 
 
 @click.command("rate", epilog="Example: cbedge bench rate test.npy site.cbk --plots plots")
@@ -75,6 +76,7 @@ from cbedge.cli.figures import json_option, plot_format_option, show
     "--allow-training-channels", is_flag=True, help="Score on a scheme's own training channels."
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="For noise, users and CsiNet.")
+@time_options
 @backend_option
 @reading_options
 @json_option
@@ -97,6 +99,7 @@ def command(
     csinet_epochs: int,
     allow_training_channels: bool,
     seed: int,
+    track: bool,
     backend: str,
     as_json: bool,
     **reading: Any,
@@ -104,12 +107,13 @@ def command(
     """Score CODEBOOKS on CHANNELS, beside DFT beams, 3GPP Type I and eType II, and perfect CSI.
 
     UEs with several antennas are scored at ranks 1 to 4, and at the rank that each picks. With no
-    codebook, the rivals are scored alone.
+    codebook, the rivals are scored alone. With --track, reports are late, and UEs move.
     """
+    from cbedge.benchmarks.accuracy import rate_result, time_result
     from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan
+    from cbedge.benchmarks.accuracy.over_time import measure_over_time
     from cbedge.benchmarks.accuracy.plots import PlotFolder
     from cbedge.benchmarks.accuracy.rate import measure_rate
-    from cbedge.benchmarks.accuracy.rate_result import PLOTS
     from cbedge.benchmarks.accuracy.scoring import Conditions
     from cbedge.benchmarks.rivals.contender import CodebookContender
     from cbedge.export import open_ue
@@ -118,39 +122,56 @@ def command(
     channels = [path for path in files if path not in codebooks]
     if not channels:
         raise click.UsageError("Give a channel file first, and then any codebooks.")
-    source = click.get_current_context().get_parameter_source
-    given = {source("csinet_bits"), source("csinet_epochs")} - {click.core.ParameterSource.DEFAULT}
-    if given and not train:
+    if _given("csinet_bits", "csinet_epochs") and not train:
         raise click.UsageError("CsiNet needs channels to learn from. Add --train FILE.")
-    if source("plot_formats") != click.core.ParameterSource.DEFAULT and not plots:
+    if _given("plot_formats") and not plots:
         raise click.UsageError("--plot-format needs a place for the plots. Add --plots FOLDER.")
+    over_time = {name: reading.pop(name) for name in NAMES}
+    if not track and (option := _given(*NAMES)):
+        raise click.UsageError(f"{option} is for scores over time. Add --track.")
+    if track and (option := _given("users", "snr", "bit_error_rate", "train")):
+        raise click.UsageError(f"--track does not take {option}. Leave one of them out.")
+    if track and len(ranks) > 1:
+        raise click.UsageError("--track scores one rank at a time.")
     if subcarriers is not None and not codebooks:
         raise click.UsageError("--subcarriers moves a codebook to another grid. Give a codebook.")
     conditions = Conditions(snr, estimation_snr, bit_error_rate, seed)
     plan = CsiNetPlan(csinet_bits, csinet_epochs) if train else None
     folder = PlotFolder(plots, plot_formats) if plots else None
     if folder:
-        folder.prepare(PLOTS, *files, *train)
+        folder.prepare((time_result if track else rate_result).PLOTS, *files, *train)
 
     with ExitStack() as stack:
         ues = {path: stack.enter_context(open_ue(path, backend, subcarriers)) for path in codebooks}
         test = open_files(channels, reading, ues[codebooks[0]].frame_shape if ues else None)
-        result = measure_rate(
-            test,
-            [CodebookContender(ue, f"{ue.codebook.method} ({path})") for path, ue in ues.items()],
-            conditions,
-            array=array,
-            subband_size=subband_size,
-            bits=bits,
-            ranks=ranks,
-            pair_snr_db=pair_snr,
-            users=users,
-            csinet=(open_files(train, reading, test.frame_shape), plan) if plan else None,
-            allow_training=allow_training_channels,
-        )
+        ours = [CodebookContender(ue, f"{ue.codebook.method} ({path})") for path, ue in ues.items()]
+        common: dict[str, Any] = {"array": array, "subband_size": subband_size, "bits": bits}
+        common["allow_training"] = allow_training_channels
+        result: time_result.TimeResult | rate_result.RateResult
+        if track:
+            speeds, timing = read_speeds(over_time["speeds"], channels), timing_of(over_time)
+            common |= {
+                "speeds": speeds,
+                "rank": max(ranks, default=1),
+                "pair_snr_db": pair_snr or 0,
+            }
+            result = measure_over_time(test, ours, timing, conditions, **common)
+        else:
+            csinet = (open_files(train, reading, test.frame_shape), plan) if plan else None
+            common |= {"ranks": ranks, "pair_snr_db": pair_snr, "users": users, "csinet": csinet}
+            result = measure_rate(test, ours, conditions, **common)
     if folder:
         result.plot(folder)
     show(result.figures(), result.text(), as_json)
+
+
+def _given(*names: str) -> str | None:
+    """The first of these options that the user gave, as it is typed."""
+    context = click.get_current_context()
+    default = click.core.ParameterSource.DEFAULT
+    options = (each for each in context.command.params if each.name in names)
+    given = (each for each in options if context.get_parameter_source(each.name or "") != default)
+    return next((each.opts[0] for each in given), None)
 
 
 def _is_codebook(path: Path) -> bool:
