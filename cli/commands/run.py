@@ -201,8 +201,8 @@ def command(
             "were kept. Check --rx and --dtype, and that frames have the codebook's shape."
         )
     heard_nothing = stop.requested and not (summary.frames or refused)
-    if files is None and summary.frames == summary.invalid and not heard_nothing:
-        raise click.ClickException("The stream had no usable frame. Check what the radio writes.")
+    if summary.frames == summary.invalid and not heard_nothing:
+        raise click.ClickException("The input had no usable frame. Check what wrote it.")
 
 
 def _describe(figures: dict[str, Any], options: "ReportOptions", full_bits: int) -> str:

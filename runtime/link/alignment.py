@@ -45,26 +45,6 @@ class Alignment:
         return sorted({start % form.nbytes for start in starts} - {0})
 
 
-def sparser_turn(stored: np.ndarray, form: FrameFormat) -> list[int]:
-    """The start, if any, that turns the antennas round so that the frames have fewer paths.
-
-    That is weak evidence, but it needs no break.
-    """
-    if form.axes[-1] != "antenna" or len(stored) < 3 * form.nbytes or form.shape[2] < 2:
-        return []
-
-    def paths(start: int) -> float:
-        frames = form.frames(stored[-3 * form.nbytes :][start : start - form.nbytes].copy())
-        rows = np.nan_to_num(frames[..., ::8, :], posinf=0, neginf=0).astype(complex)
-        cells = np.abs(np.fft.fft(rows, 2 * form.shape[2]))  # padded, or a turn would not show
-        return float(cells.sum() ** 2 / (np.sum(cells**2) or 1))
-
-    value = 2 * PART_TYPES[form.dtype].itemsize
-    found = {start: paths(start) for start in range(0, value * form.shape[2], value)}
-    best = min(found, key=found.__getitem__)
-    return [best] if found[best] < 0.9 * found[0] else []
-
-
 def is_a_byte_out(stored: np.ndarray, form: FrameFormat) -> bool:
     """Whether 16-bit values are noise as they are read, and a channel from the next byte."""
     if form.dtype != "int16" or len(stored) < 2 * form.nbytes:
@@ -89,7 +69,7 @@ def evident_bins(stored: np.ndarray, form: FrameFormat) -> int:
         return bins
     likeness = np.fft.irfft(np.abs(np.fft.rfft(rows, 2 * len(rows))) ** 2)
     lags = np.arange(bins // 2 + 1, 2 * bins)
-    best = int(lags[likeness[lags].argmax()])
+    best = int(lags[(likeness[lags] >= 0.7 * likeness[lags].max()).argmax()])  # not its double
     chance = 8 / math.sqrt(len(rows))
     clear = likeness[best] > max(0.4, chance) * likeness[0] and likeness[bins] < likeness[best] / 4
     return best if clear else bins
@@ -118,7 +98,8 @@ def _by_break(rough: np.ndarray, form: FrameFormat, part: int, faint: bool) -> I
         return
     height = strong[:, inside].mean()
     rows = np.roll(strong.mean(0), -shifts[0])[: block // lag * lag].reshape(-1, lag)
-    if height < _PLAIN_BREAK and not (faint and height > 1.5 * rows[1:].mean(1).max()):
+    stands_out = faint and 2 * len(inside) >= lag and height > 1.5 * rows[1:].mean(1).max()
+    if height < _PLAIN_BREAK and not stands_out:
         return
     yield from _in_each_block(shifts, form, part)
 

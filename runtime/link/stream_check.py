@@ -36,7 +36,6 @@ from cbedge.runtime.ue import UE
 _FEWEST_PLACES, _MOST_PLACES = 12, 32
 _FALLEN, _FALLEN_BURSTS = 0.5, 4  # of the score so far, in each of the last bursts
 _SPARSER, _FAR_SPARSER = 0.9, 0.6  # what another order must be, from many places and from few
-_SAGGED = 0.85  # of the score so far, at which weak signs of a slip are tried
 _HARMLESS = 0.9  # of the SGCS that the frames would get in step
 
 
@@ -116,8 +115,10 @@ class StreamCheck:
 
     def _fits_another_order(self, frames: np.ndarray, form: FrameFormat) -> bool:
         """Far smoother, and with a better score. One place may show either by chance, not both."""
-        jump, least = largest_jump(frames), FAR_BELOW * self._expected
-        least = max(least, self._scores(frames, self._precoders(frames)).mean())
+        half = max(2, form.shape[1] // 2)  # a slip breaks only one half of the band
+        jump = min(largest_jump(frames[..., :half, :]), largest_jump(frames[..., -half:, :]))
+        least = self._scores(frames, self._precoders(frames)).mean()
+        least = max(least, FAR_BELOW * self._expected)
         return any(
             FAR_SMOOTHER * largest_jump(other) < jump
             and self._scores(other, self._precoders(other)).mean() > least
@@ -133,14 +134,6 @@ class StreamCheck:
 
     def _check_step(self, stored: np.ndarray, form: FrameFormat) -> None:
         starts = self._alignment.likely_starts(stored) if self._alignment else []
-        self._try_starts(stored, form, starts, 0.95)
-        if self._raw and self._recent[-1] < _SAGGED * min(self._usual, self._expected):
-            self._try_starts(stored, form, alignment.sparser_turn(stored, form), 1.2)
-
-    def _try_starts(
-        self, stored: np.ndarray, form: FrameFormat, starts: list[int], gain: float
-    ) -> None:
-        """A start is believed if frames score `gain` times as well from it, and it matters."""
         count = min(len(stored) // form.nbytes, 8)
         if not starts or count < 2:
             return
@@ -156,7 +149,7 @@ class StreamCheck:
             return
         w = self._precoders(read)
         got = max(self._scores(in_step, each).mean() for each in (w[:-1], w[1:]))
-        if got < _HARMLESS * best and best > gain * self._scores(read, w).mean():
+        if got < _HARMLESS * best and best > 0.95 * self._scores(read, w).mean():
             raise self._slip(f"its reports deliver SGCS {got:.2f} in place of {best:.2f}")
 
     def _slip(self, harm: str) -> MisreadError:

@@ -12,6 +12,7 @@ import logging
 from collections import Counter
 
 import numpy as np
+from scipy.fft import fft2, ifft2
 
 from cbedge.runtime import BS, UE, layer_sgcs
 from cbedge.runtime.errors import MisreadError
@@ -34,10 +35,12 @@ def stream(channels, kind, rng):
         there_and_back = np.concatenate([own, own[::-1]]) if kind == "moving" else own[:1]
         h = there_and_back[np.arange(FRAMES) % len(there_and_back)]
     else:
-        radians = rng.choice([0.03, 0.3, 2]) * np.cos(rng.uniform(0, np.pi, own.shape[-2:]))
-        turns = np.exp(1j * np.arange(FRAMES)[:, None, None, None] * radians.astype(np.float32))
-        h = np.fft.ifft2(np.fft.fft2(own) * turns)
-    h = h.astype(np.complex64)
+        # On a finer grid than the DFT's, which would make the channel periodic in band and array.
+        grid = 2 * np.array(own.shape[-2:])
+        radians = rng.choice([0.03, 0.3, 2]) * np.cos(rng.uniform(0, np.pi, grid))
+        turns = np.exp(1j * radians).astype(np.complex64) * np.ones((FRAMES, 1, 1, 1), np.float32)
+        h = ifft2(fft2(own, grid) * turns.cumprod(0))[..., : own.shape[-2], : own.shape[-1]]
+    h = h.astype(np.complex64, order="C")
     if rng.random() < 0.5:
         level = np.sqrt(np.mean(np.abs(h) ** 2, (1, 2, 3), keepdims=True) / 2)
         parts = rng.standard_normal((*h.shape, 2), np.float32)

@@ -75,6 +75,7 @@ def test_a_ue_that_stands_where_the_codebook_is_poor_is_left_alone():
     ("misread", "cause"),
     [
         (lambda h: h[:, :63], "63 subcarriers, not 64"),
+        (lambda h: h[:, [*range(64), 63]], "65 subcarriers, not 64"),
         (lambda h: h.swapaxes(1, 2), "--axes antenna,subcarrier"),
         (lambda h: as_bytes(h)[1000:], "slipped"),
     ],
