@@ -103,6 +103,8 @@ def command(
     from cbedge.export import open_ue
     from cbedge.runtime import Codebook, Sender
     from cbedge.runtime.feedback import LiveRecorder, Recorder
+    from cbedge.runtime.feedback.containers import checked_suffix
+    from cbedge.runtime.feedback.recorder import SUFFIXES
     from cbedge.runtime.link import run_loop, sinks
     from cbedge.runtime.link.framed import FramedSocket
     from cbedge.runtime.link.messages import MAX_SENT_BYTES
@@ -139,6 +141,7 @@ def command(
             frame_rate = SENT_FILE_RATE  # faster than this, a file could overrun the receiver
     printing = not (send or output or as_json or socket)
     if output:
+        checked_suffix(output, SUFFIXES)  # before a build, which takes long
         check_output(output, codebook, *channels)
 
     with ExitStack() as stack:

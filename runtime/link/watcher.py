@@ -14,7 +14,7 @@ import time
 import traceback
 from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -32,6 +32,7 @@ BURST_FRAMES, OPENING_FRAMES = 8, 32
 # A burst starts after this many frames, or this long. Frames with headers cannot slip.
 RAW_PERIOD, FRAMED_PERIOD, _PERIOD_SECONDS = 40, 400, 0.5
 _BURST_BYTES, _SHARED_BYTES, _MOST_WAITING = 16 << 20, 64 << 20, 64
+_BEHIND_SECONDS = 2.0  # a check that has been busy this long gets no more until it has caught up
 
 
 class Verdict(NamedTuple):
@@ -51,6 +52,7 @@ class Watcher(Closing):
         shared = np.frombuffer(mmap.mmap(-1, 8 + max(_SHARED_BYTES, 2 * largest)), np.uint8)
         self._done, self._bytes = shared[:8].view(np.int64), shared[8:]
         self._line, far_end = Pipe()
+        self._parent = os.getpid()
         self._pid = os.fork()
         if not self._pid:
             self._check(ue, raw, far_end)
@@ -58,7 +60,7 @@ class Watcher(Closing):
         self._period, self._stop = RAW_PERIOD if raw else FRAMED_PERIOD, stop
         self._form: FrameFormat | None = None  # of the burst that is being filled
         self._first = self._sent = self._start = self._end = self._usable = 0
-        self._due = 0.0
+        self._due = self._idle_at = 0.0
         self.verdict: Verdict | None = None
         self._listener = threading.Thread(target=self._listen, name="cbedge check", daemon=True)
         self._listener.start()
@@ -100,7 +102,10 @@ class Watcher(Closing):
     def _make_room(self, size: int) -> bool:
         waiting = self._sent - int(self._done[0])
         self._start = self._end = self._end if waiting else 0
-        return waiting < _MOST_WAITING and self._end + size <= len(self._bytes)
+        if not waiting:
+            self._idle_at = time.monotonic()
+        behind = waiting >= _MOST_WAITING or time.monotonic() > self._idle_at + _BEHIND_SECONDS
+        return not behind and self._end + size <= len(self._bytes)
 
     def _send(self) -> None:
         with contextlib.suppress(OSError):  # the check has ended, and `_listen` says why
@@ -119,8 +124,8 @@ class Watcher(Closing):
         if verdict.fault:
             self._stop.requested = True
 
-    def _check(self, ue: UE, raw: bool, line: Connection) -> NoReturn:
-        """The child's whole life. It ends with the run's end of the line, however the run ends."""
+    def _check(self, ue: UE, raw: bool, line: Connection) -> None:
+        """The child's whole life. It never returns, and ends with the run however that ends."""
         try:
             _step_aside(line.fileno())
             # A GPU does not survive a fork.
@@ -130,6 +135,8 @@ class Watcher(Closing):
             fault = None
             try:
                 for start, end, form, first in iter(line.recv, None):
+                    if os.getppid() != self._parent:
+                        return
                     check.look(self._bytes[start:end], form, first)
                     self._done[0] += 1
                 check.finish()
@@ -145,7 +152,7 @@ class Watcher(Closing):
 
 
 def _step_aside(kept: int) -> None:
-    """Let go of the run's files and signals, and never take a processor from it."""
+    """Let go of the run's files and signals, and never preempt it. With nice it would starve."""
     gc.freeze()  # so that nothing inherited is finalised here
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
@@ -153,6 +160,5 @@ def _step_aside(kept: int) -> None:
     os.closerange(3, kept)
     os.closerange(kept + 1, os.sysconf("SC_OPEN_MAX"))
     threadpool_limits(1)
-    os.nice(10)
     with contextlib.suppress(AttributeError, OSError):
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
