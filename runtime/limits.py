@@ -9,7 +9,8 @@ MAX_SUBCARRIERS = 16_384
 MAX_SUBBANDS = 512
 MAX_AXES = 12
 MAX_AHEAD = 16
-MAX_BITS = 400
+MAX_BITS = 400  # of method gain
+MAX_PAYLOAD_BITS = 2048  # of any report: published networks are that large
 MAX_SEARCH_BITS = 12
 MAX_CODEBOOK_BYTES = 1 << 30
 
