@@ -12,13 +12,18 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 _OPTIONS = [
-    click.option("--variable", metavar="NAME", help="The array to read, if a file holds several."),
+    click.option(
+        "--variable",
+        metavar="NAME",
+        help="The array to read, if a file holds several, or its two parts as REAL,IMAG.",
+    ),
     click.option(
         "--axes",
         metavar="NAMES",
         help="A name for each axis, such as sample,antenna,subcarrier (also rx, slot, symbol, "
-        "reim, delay, angle), or a tool: sionna, sionna-uplink, deepmimo, cost2100, quadriga, "
-        "matlab5g, csinet.",
+        "reim, delay, angle, inverse-angle), or a layout: sionna, sionna-rt, deepmimo, matlab5g "
+        "(each also with -uplink), deepmimo-time, deepmimo-uplink-time, cost2100, quadriga, "
+        "narrowband, csinet.",
     ),
     click.option("--antennas", type=int, help="The number of BS antennas, to settle the axes."),
     click.option(
@@ -29,6 +34,17 @@ _OPTIONS = [
     ),
     click.option(
         "--fft-size", type=int, help="The number of subcarriers to expand delay-domain files to."
+    ),
+    click.option(
+        "--offset",
+        type=float,
+        show_default="0.5 or 0, as the values show",
+        help="A constant to subtract from the real and the imaginary parts.",
+    ),
+    click.option(
+        "--eigenvectors/--no-eigenvectors",
+        default=None,
+        help="Whether rows of unit norm are precoders, or channels.",
     ),
 ]
 

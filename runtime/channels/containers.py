@@ -20,13 +20,35 @@ def list_variables(path: Path) -> list[Variable]:
     with reporting_damage(path):
         if header.startswith(b"\x93NUMPY"):
             return npy_variables(path)
+        if header.startswith(b"version https://git-lfs"):
+            raise CbedgeError(f"{path} is a Git LFS pointer, not the data. Run git lfs pull.")
+        if _is_pickle(header):
+            raise CbedgeError(
+                f"{path} is a torch.save file or another pickle, which cbedge never opens. Load it "
+                "yourself, and save the channels with np.save."
+            )
         if header.startswith(b"PK"):
             return npz_variables(path)
         if header[HEADER_BYTES - 4 :] in BYTE_ORDERS:
             return mat5_variables(path, header)
-        from cbedge.runtime.channels.hdf5 import hdf5_variables  # h5py is slow to import
+        from cbedge.runtime.channels import hdf5  # h5py is slow to import
 
-        return hdf5_variables(path, matlab=header.startswith(b"MATLAB"))
+        if hdf5.is_hdf5(path):
+            return hdf5.hdf5_variables(path, matlab=header.startswith(b"MATLAB"))
+    if header.startswith(b"MATLAB") or not header:
+        raise CbedgeError(f"{path} is empty, cut or damaged. Copy or save it again.")
+    kinds = f"{path} is not a .npy, .npz, .mat (v5 to v7.3) or HDF5 file"
+    if header.decode("latin-1").translate(dict.fromkeys(b"\t\r\n")).isprintable():
+        raise CbedgeError(f"{kinds}, but text. Save the channels as one (Octave: save -v7).")
+    raise CbedgeError(
+        f"{kinds}. If it holds raw frames, give them on standard input: cbedge run CODEBOOK - < "
+        f"{path}. For other commands, save them with np.save."
+    )
+
+
+def _is_pickle(header: bytes) -> bool:
+    zipped = header.startswith(b"PK") and b"/data.pkl" in header
+    return zipped or header.startswith((b"\x80\x02\x8a", b"\x80\x04\x95", b"\x80\x05\x95"))
 
 
 @contextmanager

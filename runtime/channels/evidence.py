@@ -1,47 +1,52 @@
-"""What a few of an array's values tell about its layout, where its shape cannot."""
+"""What the values along an axis say about it. Phases count, so path loss and fading do not."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from cbedge.runtime.channels.layout import CSINET_OFFSET, Layout
-from cbedge.runtime.channels.stored import Stored
 
-_PATCH = 8
+class Axis(NamedTuple):
+    """The defaults say nothing."""
 
+    length: int = 1
+    step: complex = 0  # the mean phase step: near 1 where delay energy is compact, and over time
+    bend: float = 0  # near 1 where one step repeats the last, as along an array
+    order: float = 0  # the same whatever the noise, and negative where steps are clearly random
+    unevenness: float = 0  # 0 to 1: neighbours' mean powers differ, as a site's antennas' do not
 
-def has_csinet_offset(stored: Stored) -> bool:
-    """The parts of a physical channel centre on 0, and CsiNet's on 0.5."""
-    if not stored.shape[0]:
-        return False
-    first = stored.read((slice(0, 1), *(slice(0, length) for length in stored.shape[1:])))
-    middle = np.sort(first, axis=None)[first.size // 2]
-    return abs(float(middle) - CSINET_OFFSET) < 0.1
+    @property
+    def width(self) -> float:
+        """The log of about the share of its DFT bins that the axis fills, around bin 0."""
+        return np.log(abs((1 - self.step.real) * (1 - abs(self.step))) ** 0.5 + 1 / self.length)
 
+    @property
+    def smoothness(self) -> float:
+        return (self.step.real + abs(self.step)) / 2
 
-def smoother_axes(stored: Stored, layout: Layout) -> str | None:
-    """Another --axes value, if the samples vary as smoothly as subcarriers and those do not.
+    @property
+    def is_still(self) -> bool:
+        return self.length > 1 and self.length**2 * (1 - self.step.real) < 1
 
-    Shape alone cannot tell (sample, antenna, subcarrier) from (subcarrier, antenna, sample).
-    """
-    group, sample_axes = layout.group_axis(stored.shape), layout.sample_axes()
-    if group is None or layout.length(stored.shape, "subcarrier") == 1:
-        return None
-    (band,) = layout.positions("subcarrier")
-    single = sample_axes + layout.positions("rx")
-    box = [slice(0, 1 if n in single else length) for n, length in enumerate(stored.shape)]
-    for axis in (group, band):
-        start = stored.shape[axis] // 4  # clear of guard bands and a DC null
-        box[axis] = slice(start, min(start + _PATCH, stored.shape[axis]))
-    h = layout.frames(stored.read(tuple(box)))
-    with np.errstate(all="ignore"):  # a blank or broken patch gives NaN, which is no evidence
-        copies = np.array_equal(h[1:], h[:-1])
-        if copies or not (_likeness(h) > 0.9 and _likeness(h.swapaxes(0, 1)) < 0.7):
-            return None
-    axes = list(layout.axes)
-    axes[group], axes[band] = axes[band], axes[group]
-    return ",".join(axes)
+    @property
+    def lag(self) -> float:
+        """From -1 to 1: how far the steps turn one way. Delays are positive, Dopplers either."""
+        return -self.step.imag / (1.0001 - self.step.real**2) ** 0.5
 
 
-def _likeness(h: np.ndarray) -> float:
-    """Mean cosine between the antenna vectors of neighbours along the first axis."""
-    unit = h / np.linalg.norm(h.astype(np.complex128), axis=2, keepdims=True)
-    return float(np.abs((unit[1:] * unit[:-1].conj()).sum(2)).mean())
+def look_along(patches: np.ndarray, axis: int, length: int) -> Axis:
+    """patches: complex (patch, *axes), with zeros where there is no channel."""
+    values = np.moveaxis(patches, axis + 1, 1).reshape(len(patches), patches.shape[axis + 1], -1)
+    sizes = np.maximum(np.abs(values), 1e-300)
+    phases = (values / sizes).astype(np.complex64)
+    steps = phases[:, 1:] * phases[:, :-1].conj()
+    if not (count := np.count_nonzero(steps)):
+        return Axis(length)
+    step = complex(steps.sum(dtype=complex)) / count
+    changes = np.abs(np.diff(np.log(sizes.mean(2))))[steps.any(2)]
+    apart = 1 + (steps.shape[1] > 2)  # 2 passes over a panel's pairs of rows or polarisations
+    bends = (steps[:, apart:] * steps[:, :-apart].conj()).real
+    bends = bends.mean(2)[bends.any(2)] if bends.any() else np.zeros(1)
+    size = max(np.mean(bends**2) - 0.5 / steps.shape[2], 0) ** 0.5  # less what noise gives
+    order = (bends.mean() - 0.4 * size) / max(size, 0.02, 4 / count**0.5) * min(1, length / 8)
+    step *= abs(step) > 4 / count**0.5
+    return Axis(length, step, bends.mean(), order, np.tanh(2 * np.median(changes)))

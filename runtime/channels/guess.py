@@ -1,179 +1,101 @@
-"""Names an array's axes where its shape leaves no real doubt, and otherwise says what to add."""
+"""Ranks the readings of an array by how far its values bear each out.
 
-from collections.abc import Callable, Iterable
-from itertools import permutations
+A score is in log odds. The weights come from a logistic fit to simulated channels in random order.
+"""
 
-from cbedge.runtime.channels.layout import SAMPLE_NAMES, TOOL_AXES, Layout, Names, Shape, own_axes
-from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.limits import MAX_ANTENNAS, MAX_SUBCARRIERS
+from collections.abc import Iterator
+from itertools import product
 
-USUAL_ANTENNAS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-MANY_ANTENNAS = 64
-USUAL_UE_ANTENNAS = (2, 3, 4, 6, 8, 16)
-MOST_TOOL_UE_ANTENNAS = 4
-_SLOT_SYMBOLS = 14
-_MOST_SUGGESTIONS = 3
+from cbedge.runtime.channels.evidence import Axis, look_along
+from cbedge.runtime.channels.glimpse import Glimpse
+from cbedge.runtime.channels.layout import (
+    FRAME_NAMES,
+    TIME_NAMES,
+    Layout,
+    Names,
+    known_axes,
+    own_axes,
+)
+from cbedge.runtime.limits import MAX_ANTENNAS, MAX_RX, MAX_SUBCARRIERS
 
-
-def guess_axes(
-    shape: Shape, is_complex: bool, matlab: bool, subcarriers: int | None, antennas: int | None
-) -> Names:
-    """Name the axes of `shape`, given the sizes that a codebook or --antennas demands.
-
-    Raises a `CbedgeError` whose text follows the array's name and shape.
-    """
-    if is_complex:
-        settled, fitting = _readings(shape, matlab, subcarriers, antennas)
-    else:
-        settled, fitting = _real_readings(shape, matlab, subcarriers, antennas)
-    if len(settled) == 1:
-        return settled[0]
-    if not fitting:
-        raise CbedgeError(_no_fit(subcarriers, antennas))
-    choices = []
-    for axes in (settled or fitting)[:_MOST_SUGGESTIONS]:
-        band, array = _frame_shape(axes, shape)
-        choices.append(f"--axes {','.join(axes)} (frames of {band} x {array})")
-    remedy = "Name them" if antennas else "Give --antennas, or name them"
-    raise CbedgeError(f"does not settle its axes. {remedy}, for example {' or '.join(choices)}.")
+_ARRAYS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_PLAIN_LEAD, _KNOWN_LEAD, _OTHER_LEAD = 1, 2.3, 7
 
 
-def _real_readings(
-    shape: Shape, matlab: bool, subcarriers: int | None, antennas: int | None
-) -> tuple[list[Names], list[Names]]:
-    if 2 not in shape:
-        raise CbedgeError(
-            "is real, with no axis of length 2 for real and imaginary parts. Save complex "
-            "channels, or add --axes csinet if it is CsiNet's HT."
-        )
-    settled: list[Names] = []
-    fitting: list[Names] = []
-    for axis in reversed([axis for axis, length in enumerate(shape) if length == 2]):
-        rest = shape[:axis] + shape[axis + 1 :]
-        found = _readings(rest, matlab, subcarriers, antennas)
-        for readings, more in zip((settled, fitting), found, strict=True):
-            readings += [(*axes[:axis], "reim", *axes[axis:]) for axes in more]
-    return settled, fitting
+def rank_readings(
+    glimpse: Glimpse, matlab: bool, subcarriers: int | None, antennas: int | None
+) -> tuple[list[Names], bool]:
+    """Those that fit the sizes, the likeliest first, and whether it leads by enough to be taken."""
+    found = []
+    for reim in glimpse.reim_axes:
+        kept, patches = [n for n in range(len(glimpse.shape)) if n != reim], glimpse.patches(reim)
+        shape = tuple(glimpse.shape[n] for n in kept)
+        seen = [look_along(patches, n, length) for n, length in enumerate(shape)]
+        unit = [glimpse.shape[n] <= MAX_ANTENNAS and glimpse.has_unit_rows([n], reim) for n in kept]
+        known, distinct = known_axes(shape, matlab), dict[Names, Names]()
+        for axes in [*known, *_any_axes(seen)]:
+            roles = (a * (a in FRAME_NAMES and n > 1) for a, n in zip(axes, shape, strict=True))
+            distinct.setdefault(tuple(roles), axes)
+        for axes in distinct.values():
+            band, array = Layout(axes).frame_shape(shape)
+            fits = subcarriers in (None, band) and antennas in (None, array) and len(axes) > 1
+            if fits and band <= MAX_SUBCARRIERS and array <= MAX_ANTENNAS:
+                score = _score(axes, seen, axes in known, unit[axes.index("antenna")])
+                score -= 4.2 * (reim not in (None, 0, 1, len(kept)))
+                score -= 2 * (axes in known and axes[0] == "rx" and not matlab)
+                lead = _KNOWN_LEAD if axes in known or antennas else _OTHER_LEAD
+                plain = len(axes) <= 3 and axes == own_axes(len(axes)) and band != array
+                named = axes if reim is None else (*axes[:reim], "reim", *axes[reim:])
+                found.append((score, _PLAIN_LEAD if plain else lead, named, axes in known))
+    frames = {tuple(a * (a in (*FRAME_NAMES[1:], "reim")) for a in each[2]) for each in found}
+    unique = len(found) == 1 or (bool(subcarriers) and len(frames) == 1)
+    found.sort(key=lambda each: (unique and each[3], each[0]), reverse=True)
+    leads = len(found) > 1 and found[0][0] - found[1][0] >= found[0][1]
+    return [each[2] for each in found], unique or leads
 
 
-def _readings(
-    shape: Shape, matlab: bool, subcarriers: int | None, antennas: int | None
-) -> tuple[list[Names], list[Names]]:
-    """The readings that the shape speaks for, and all that fit, the likeliest first."""
-
-    def fits(axes: Names) -> bool:
-        band, array = _frame_shape(axes, shape)
-        demanded = subcarriers in (None, band) and antennas in (None, array)
-        return demanded and band <= MAX_SUBCARRIERS and array <= MAX_ANTENNAS
-
-    def where(test: Callable[[Names, Shape], bool], readings: list[Names]) -> list[Names]:
-        return [axes for axes in readings if test(axes, shape)]
-
-    own = _name_rx(("sample",) * (len(shape) - 2) + ("subcarrier", "antenna"), shape)
-    if len(shape) == 5 and (shape[2] == 1 or "rx" in own):
-        own = own_axes(5)
-    tools = list(filter(fits, where(_tool_could_write, _tool_readings(len(shape), matlab))))
-    plain = len(shape) in (2, 3) or (len(shape) > 3 and shape[-2] > 1)
-    known = _distinct([own, *tools] if plain and fits(own) else tools, shape)
-    others = [_name_rx(axes, shape) for axes in _all_readings(len(shape), subcarriers == 1)]
-    fitting = _distinct([*known, *filter(fits, others)], shape)
-    likely = where(_likely, known)
-    # cbedge's own order is always on offer, however unusual its sizes.
-    plausible = where(_likely, fitting)
-    ranked = _distinct([*likely, *plausible[:1], *known, *plausible, *fitting], shape)
-
-    if len(shape) <= 3 and own in (known if antennas else likely):
-        return [own], ranked
-    if antennas is None:
-        # (N, 1, 64, 32) is cbedge's order, but also DeepMIMO's with few subcarriers.
-        most = MANY_ANTENNAS if "rx" in own else 2 * MANY_ANTENNAS
-        sizes = [size for size in USUAL_ANTENNAS if size <= most]
-        rivals = [axes for axes in tools if _frame_shape(axes, shape)[1] in sizes]
-        return _distinct([*likely, *rivals], shape) if likely else [], ranked
-    if len(fitting) == 1:
-        return fitting, ranked
-    antenna_first = (*own[:-2], "antenna", "subcarrier")
-    if subcarriers is None and not known and antenna_first in fitting:
-        return [antenna_first], ranked
-    return (likely or known) if subcarriers is None else known, ranked
+def _any_axes(seen: list[Axis]) -> Iterator[Names]:
+    """Every choice of an array, and perhaps a band and the UE's antennas. Others may be time."""
+    long = [n for n in reversed(range(len(seen))) if seen[n].length > 1]
+    for array, band, rx in product(range(len(seen)), [*long, -1], [-2, *long]):
+        if len({array, band, rx}) == 3 and (rx < 0 or seen[rx].length <= MAX_RX):
+            names = {array: "antenna", band: "subcarrier", rx: "rx"}
+            rest = sorted(set(long) - set(names), key=lambda n: seen[n].step.real)
+            names |= {n: "slot" for n in rest[1:] if seen[n].step.real > 0.5}
+            yield tuple(names.get(n, "sample") for n in range(len(seen)))
 
 
-def _name_rx(axes: Names, shape: Shape) -> Names:
-    """Where samples come first, the last further sample axis is the UE's antennas if it can be."""
-    spare = [axis for axis, name in enumerate(axes) if name == "sample"]
-    if len(spare) < 2 or spare[0] or shape[spare[-1]] not in USUAL_UE_ANTENNAS:
-        return axes
-    return (*axes[: spare[-1]], "rx", *axes[spare[-1] + 1 :])
+def _score(axes: Names, seen: list[Axis], known: bool, unit_rows: bool) -> float:
+    """unit_rows: the array's rows have unit norm, so their phases may be arbitrary."""
+    named = list(zip(axes, seen, strict=True))
+    rx, band, array = (dict(named).get(name, Axis()) for name in FRAME_NAMES)
+    rest = [each for name, each in named if name not in FRAME_NAMES and each.length > 1]
+    # Noise shrinks every step alike, so smoothness is measured against the strongest sign.
+    top = max(0.05, *(max(abs(each.step), each.bend) for each in seen))
+    own = known and axes[-2:] == FRAME_NAMES[1:]
+    times = [each for name, each in named if name in TIME_NAMES and each.length > 1]
 
+    score = 4.2 * known + 4.4 * (known and axes[1:3] == ("symbol", "rx") and seen[1].length > 1)
+    score -= 3.1 * (array.length not in _ARRAYS) + 5.5 * (array.length == 1)
+    score -= 1.9 * (1 < band.length < 12) + 2.2 * (band.length == 14)  # a slot's symbols
+    score -= 2.3 * (rx.length not in (1, 2, 3, 4, 8)) + 3 * (own and len(axes) > 5) - 3 * unit_rows
+    if top == 0.05:  # the values say nothing
+        first = len(axes) <= 3 and axes[0] == own_axes(len(axes))[0] and "subcarrier" in axes
+        score -= 4 * (band.length < array.length > 64) + 4 * (rx.length > array.length and not own)
+        return score + 9 * known + 8 * first * (1 + own) - 3 * (axes[1:3] == ("antenna", "rx"))
 
-def _tool_readings(count: int, matlab: bool) -> list[Names]:
-    """MATLAB drops trailing axes of length 1, and users stack its arrays on a further axis."""
-    readings = [axes for axes in TOOL_AXES.values() if len(axes) == count]
-    if matlab and count == 3:
-        readings.append(TOOL_AXES["quadriga"][:3])
-    if count == 5:
-        readings += [(*TOOL_AXES[tool], "sample") for tool in ("quadriga", "matlab5g")]
-    return readings
-
-
-def _all_readings(count: int, single_subcarrier: bool) -> list[Names]:
-    """Every choice of a subcarrier and an antenna axis, those with samples first leading."""
-    bands = [*reversed(range(count)), *[-1] * single_subcarrier]
-    pairs = sorted(permutations(bands, 2), key=min, reverse=True)
-    return [
-        tuple({band: "subcarrier", array: "antenna"}.get(axis, "sample") for axis in range(count))
-        for band, array in pairs
-        if array >= 0
-    ]
-
-
-def _tool_could_write(axes: Names, shape: Shape) -> bool:
-    subcarriers, antennas = _frame_shape(axes, shape)
-    ue_antennas = shape[axes.index("rx")]
-    if len(axes) == len(TOOL_AXES["sionna"]):
-        return ue_antennas <= antennas
-    if "symbol" in axes:
-        wideband = shape[axes.index("symbol")] in (1, _SLOT_SYMBOLS) and subcarriers % 12 == 0
-    else:  # DeepMIMO's default is a single subcarrier
-        wideband = axes == TOOL_AXES["deepmimo"] or (12 <= subcarriers != _SLOT_SYMBOLS)
-    return wideband and ue_antennas <= min(antennas, MOST_TOOL_UE_ANTENNAS)
-
-
-def _likely(axes: Names, shape: Shape) -> bool:
-    """Whether the antenna axis looks more like an array than the other axes do."""
-    subcarriers, antennas = _frame_shape(axes, shape)
-    if len(axes) == len(TOOL_AXES["sionna"]) and "symbol" in axes:
-        return True
-    if antennas in USUAL_ANTENNAS:
-        few = subcarriers not in USUAL_ANTENNAS and antennas <= MANY_ANTENNAS
-        return antennas <= subcarriers or few
-    return antennas <= min(subcarriers, MANY_ANTENNAS) and not set(shape) & set(USUAL_ANTENNAS)
-
-
-def _distinct(readings: Iterable[Names], shape: Shape) -> list[Names]:
-    """Keep the first of readings that differ only outside a frame's band and array."""
-    outside = (*SAMPLE_NAMES, "rx")
-    first: dict[Names, Names] = {}
-    for axes in readings:
-        roles = ("" if n == 1 or a in outside else a for a, n in zip(axes, shape, strict=True))
-        first.setdefault(tuple(roles), axes)
-    return list(first.values())
-
-
-def _frame_shape(axes: Names, shape: Shape) -> tuple[int, int]:
-    return Layout(axes).frame_shape(shape)
-
-
-def _no_fit(subcarriers: int | None, antennas: int | None) -> str:
-    if subcarriers:
-        return (
-            f"does not fit the codebook, which is for {subcarriers} subcarriers and {antennas} "
-            "antennas. Use a codebook designed for this shape, or name the axes with --axes. "
-            "For the same band on another grid, give run --subcarriers."
-        )
-    if antennas:
-        return f"has no reading with {antennas} antennas. Check --antennas, or give --axes."
-    return (
-        f"has no two axes for at most {MAX_SUBCARRIERS} subcarriers and {MAX_ANTENNAS} antennas. "
-        "Save it as (sample, subcarrier, antenna), within those limits."
-    )
+    delays = 4.2 * (band.smoothness / top - 1) + 4.8 * band.order + 2.3 * band.lag
+    delays += 1.9 * max(-0.5, min(array.width - band.width, 0.5)) - 3.9 * band.is_still
+    score += (band.length > 1) * (max(delays, 0) if unit_rows else delays) - 1.1 * own
+    score += 3 * array.bend + 1.5 * min(array.order, 0) - 5.3 * array.unevenness
+    score += 1.3 * array.width - 5 * array.is_still - 2.1 * (array.length <= 4)
+    score += 0.8 * (array.length > band.length > 1) + 0.3 * (axes[0] == "sample") - 2.5 * (not rest)
+    score -= 2.4 * rx.unevenness + 4.1 * (rx.length > array.length)
+    score -= 3.9 * (not times) * max(rx.step.real / top, 0) ** 2 + 3 * rx.is_still
+    score -= 3 * sum(each.unevenness for each in times)
+    for each in rest:  # samples, which should look like neither a band nor an array
+        rough = 1 - each.smoothness / top
+        score -= 3.4 * max(each.order, 0) * (1 - each.unevenness) * rough
+        score -= (1.9 * max(each.lag, 0) + 3 * abs(each.lag)) / (1 + own)
+        score -= 2.5 * (each.length <= 4 and rough > 0.3)
+    return score

@@ -20,18 +20,16 @@ from cbedge.runtime.channels.stored import (
     scratch_file,
 )
 from cbedge.runtime.channels.variables import Variable, array_variable
-from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.support.progress import track
 
 _ELSEWHERE = "stored in other files, which cbedge does not follow"
 
 
+def is_hdf5(path: Path) -> bool:
+    return h5py.is_hdf5(path)
+
+
 def hdf5_variables(path: Path, matlab: bool) -> list[Variable]:
-    if not h5py.is_hdf5(path):
-        raise CbedgeError(
-            f"{path} is not a .npy, .npz, .mat (v5 to v7.3) or HDF5 file. Save the channels as one "
-            "(in Octave, with save -v7)."
-        )
     with h5py.File(path, "r") as file:
         links: list[bytes] = []
         file.id.links.visit(links.append)  # lists soft and external links, but follows neither

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.limits import MAX_RX
 
 Shape = tuple[int, ...]
 Names = tuple[str, ...]
@@ -14,29 +15,40 @@ Names = tuple[str, ...]
 TIME_NAMES = ("slot", "symbol")
 SAMPLE_NAMES = ("sample", *TIME_NAMES)  # in the order in which they fold, outermost first
 BAND_NAMES = ("subcarrier", "delay")
-ARRAY_NAMES = ("antenna", "angle")
+ANGLE_NAMES = ("angle", "inverse-angle")
+ARRAY_NAMES = ("antenna", *ANGLE_NAMES)
 FRAME_NAMES = ("rx", "subcarrier", "antenna")
 AXIS_NAMES = (*SAMPLE_NAMES, "rx", *BAND_NAMES, *ARRAY_NAMES, "reim")
 
 TOOL_AXES = {
     "sionna": ("sample", "sample", "rx", "sample", "antenna", "symbol", "subcarrier"),
     "sionna-uplink": ("sample", "sample", "antenna", "sample", "rx", "symbol", "subcarrier"),
+    "sionna-rt": ("sample", "rx", "sample", "antenna", "symbol", "subcarrier"),
+    "sionna-rt-uplink": ("sample", "antenna", "sample", "rx", "symbol", "subcarrier"),
     "deepmimo": ("sample", "rx", "antenna", "subcarrier"),
+    "deepmimo-uplink": ("sample", "antenna", "rx", "subcarrier"),
+    "deepmimo-time": ("sample", "rx", "antenna", "subcarrier", "slot"),
+    "deepmimo-uplink-time": ("sample", "antenna", "rx", "subcarrier", "slot"),
     "cost2100": ("sample", "subcarrier", "rx", "antenna"),
     "quadriga": ("rx", "antenna", "subcarrier", "sample"),
     "matlab5g": ("subcarrier", "symbol", "rx", "antenna"),
+    "matlab5g-uplink": ("subcarrier", "symbol", "antenna", "rx"),
+    "narrowband": ("antenna", "sample"),
 }
 _SYNONYMS = {
     **dict.fromkeys(["batch", "user", "snapshot"], ("sample",)),
     "time": ("slot",),
     "tx": ("antenna",),
+    "layer": ("rx",),
     **TOOL_AXES,
 }
 
-# CsiNet keeps a frame's (reim, angle, delay) flat on one axis, and adds an offset.
+# Each layer of eigenvectors is made this much weaker than the last, which keeps their order.
+_LAYER_FALL = 0.7
+
+# CsiNet keeps a frame's (reim, angle, delay) flat on one axis.
 CSINET = "csinet"
 CSINET_FRAME = (2, 32, 32)
-CSINET_OFFSET = 0.5
 CSINET_AXES: dict[Shape, Names] = {  # by the shape of one sample
     (math.prod(CSINET_FRAME),): ("sample", CSINET),
     CSINET_FRAME: ("sample", "reim", "angle", "delay"),
@@ -54,6 +66,32 @@ def own_axes(count: int) -> Names:
     return (*["sample"] * max(1, count - 4), *between, "subcarrier", "antenna")[-count:]
 
 
+def known_axes(shape: Shape, matlab: bool) -> list[Names]:
+    """The layouts, cbedge's own first, in which some tool writes an array of this shape."""
+    stacked = ("quadriga", "matlab5g", "matlab5g-uplink")
+    tools = [*TOOL_AXES.values(), *((*TOOL_AXES[tool], "sample") for tool in stacked)]
+    tools += [TOOL_AXES["quadriga"][:3]] * matlab  # MATLAB drops trailing axes of length 1
+    own = own_axes(len(shape))
+    if len(shape) > 3 and shape[-3] not in (1, 2, 3, 4, 6, 8, 16):  # it is no UE's antennas
+        own = (*own[:-3], "slot", *own[-2:])
+    layouts = [axes for axes in (own, *tools) if len(axes) == len(shape) > 1]
+
+    def is_written(axes: Names) -> bool:
+        size = dict(zip(axes, shape, strict=True))
+        slots = shape[0] % 12 == 0 and (shape[1] == 1 or shape[1] % 14 == 0)
+        # The BS is the side with more antennas. Sionna's sides may also be equal.
+        uplink = "rx" in axes[axes.index("antenna") :]
+        most_rx = min(MAX_RX, size["antenna"] - (len(axes) < 7)) if uplink else MAX_RX
+        narrow = size.get("subcarrier") == 1 and len(axes) > 3 and "antenna" in axes[-2:]
+        return (
+            size.get("rx", 1) <= most_rx
+            and (slots or axes[:2] != ("subcarrier", "symbol"))
+            and (not narrow or axes[-1] == "subcarrier")
+        )
+
+    return list(filter(is_written, layouts))
+
+
 def parse_axes(axes: str | Sequence[str]) -> Names:
     """Turn an --axes value into one name per axis. A tool's name stands for its axes."""
     words = [word.strip().lower() for word in (axes.split(",") if isinstance(axes, str) else axes)]
@@ -69,7 +107,7 @@ def parse_axes(axes: str | Sequence[str]) -> Names:
     if (
         len(spatial) != 1
         or sum(name in BAND_NAMES for name in names) > 1
-        or max(names.count("reim"), names.count("angle")) > 1
+        or max(names.count("reim"), sum(name in ANGLE_NAMES for name in names)) > 1
     ):
         raise CbedgeError(
             f"--axes {','.join(words)} needs antenna axes or one angle axis, at most one "
@@ -86,19 +124,22 @@ class Layout:
     conjugate: the array has the opposite sign: a delay t gives exp(+j 2 pi f t).
     fft_order: its subcarriers start at DC, as an FFT gives them.
     fft_size: the number of subcarriers that a delay axis expands to. By default, one per tap.
-    csinet: the values carry CsiNet's offset.
+    offset: a constant that was added to both parts of every value.
+    eigenvectors: the rows are precoders, and any rx axis is their layers. They become channels
+        for which they are the best precoders.
     """
 
     axes: Names
     conjugate: bool = False
     fft_order: bool = False
     fft_size: int | None = None
-    csinet: bool = False
+    offset: float = 0
+    eigenvectors: bool = False
 
     @property
     def option(self) -> str:
         """The --axes value that selects these axes."""
-        return CSINET if self.csinet else ",".join(self.axes)
+        return CSINET if CSINET in self.axes else ",".join(self.axes)
 
     def positions(self, *names: str) -> list[int]:
         return [axis for axis, name in enumerate(self.axes) if name in names]
@@ -148,33 +189,49 @@ class Layout:
         values = stored.transpose(order)
 
         with np.errstate(invalid="ignore", over="ignore"):  # the reader names a sample with NaN
-            h = self._complex(values).reshape(shape)
-            if self.csinet:
-                h = h - CSINET_OFFSET * (1 + 1j)
+            h = as_complex(values).reshape(shape)
+            if self.offset:
+                h = h - self.offset * (1 + 1j)
             if self.conjugate:
                 h = h.conj()
             if "angle" in self.axes:
                 h = np.fft.ifft(h, axis=-1)
+            if "inverse-angle" in self.axes:
+                h = np.fft.fft(h, axis=-1, norm="forward")
             if "delay" in self.axes:
                 h = np.fft.fft(h, self.fft_size, axis=-2)
+            if self.eigenvectors:
+                h = h.conj()
+            if self.eigenvectors and h.ndim == 4:
+                h *= _LAYER_FALL ** np.arange(h.shape[1])[:, None, None]
         return np.fft.fftshift(h, axes=-2) if self.fft_order else h
 
     def describe(self) -> str:
-        text = "CsiNet's HT" if self.csinet else f"({', '.join(self.axes)})"
-        return text + ", conjugated" * self.conjugate + ", in FFT order" * self.fft_order
+        notes = {
+            "CsiNet's HT" if CSINET in self.axes else f"({', '.join(self.axes)})": True,
+            f"less {self.offset:g}": self.offset,
+            "conjugated": self.conjugate,
+            "in FFT order": self.fft_order,
+            "eigenvectors": self.eigenvectors,
+        }
+        return ", ".join(note for note, holds in notes.items() if holds)
 
-    def _complex(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype.kind == "c":
-            return values
-        if values.dtype in _MATLAB_COMPLEX:
-            return values.view(_MATLAB_COMPLEX[values.dtype])
-        if values.dtype.names:
-            real, imaginary = (values[name] for name in part_names(values.dtype) or ())
-        else:
-            real, imaginary = values[..., 0], values[..., 1]
-        h = np.empty_like(real, np.result_type(real.dtype, np.complex64))
-        h.real, h.imag = real, imaginary
-        return h
+
+def as_complex(values: np.ndarray) -> np.ndarray:
+    """From complex numbers, records of two parts, or real ones with the parts on the last axis."""
+    if values.dtype.kind == "c":
+        return values
+    if values.dtype in _MATLAB_COMPLEX:
+        return values.view(_MATLAB_COMPLEX[values.dtype])
+    if values.dtype.names:
+        return from_parts(*(values[name] for name in part_names(values.dtype) or ()))
+    return from_parts(values[..., 0], values[..., 1])
+
+
+def from_parts(real: np.ndarray, imaginary: np.ndarray) -> np.ndarray:
+    h = np.empty_like(real, np.result_type(real.dtype, imaginary.dtype, np.complex64))
+    h.real, h.imag = real, imaginary
+    return h
 
 
 def part_names(dtype: np.dtype) -> tuple[str, str] | None:

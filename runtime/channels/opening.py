@@ -10,8 +10,7 @@ import numpy as np
 
 from cbedge.runtime.channels.channels import Channels
 from cbedge.runtime.channels.containers import list_variables, reporting_damage
-from cbedge.runtime.channels.evidence import has_csinet_offset, smoother_axes
-from cbedge.runtime.channels.layout import CSINET, CSINET_AXES, Layout, parse_axes
+from cbedge.runtime.channels.layout import Layout, parse_axes
 from cbedge.runtime.channels.request import Request
 from cbedge.runtime.channels.streams import FileChannels, JoinedChannels
 from cbedge.runtime.channels.variables import choose_variable
@@ -29,15 +28,18 @@ def open_channels(
     conjugate: bool = False,
     fft_order: bool = False,
     fft_size: int | None = None,
+    offset: float | None = None,
+    eigenvectors: bool | None = None,
 ) -> Channels:
     """Open .npy, .npz, .mat or HDF5 files as one set of channels, to be read in pieces.
 
     paths: files, or lists of them.
     frame_shape: the (subcarriers, antennas) of the codebook that they must fit.
-    variable: the array to read, where a file holds several.
+    variable: the array to read, where a file holds several, or its two parts, as "re,im".
     axes: a name for each axis, such as "sample,antenna,subcarrier", or a tool's name.
     antennas: the number of BS antennas, which often settles the axes.
-    conjugate, fft_order, fft_size: as `Layout` describes.
+    conjugate, fft_order, fft_size, eigenvectors: as `Layout` describes.
+    offset: likewise. By default it is 0.5 or 0, as the values show.
 
     Raises `CbedgeError`, naming the option to add, where a file can be read in several ways.
     """
@@ -49,13 +51,17 @@ def open_channels(
         check_range("--antennas", antennas, MAX_ANTENNAS)
     if fft_size is not None:
         check_range("--fft-size", fft_size, MAX_SUBCARRIERS)
+    if offset is not None and not np.isfinite(offset):
+        raise CbedgeError(f"--offset must be a finite number, not {offset}.")
     subcarriers, expected_antennas = frame_shape or (None, antennas)
     if antennas not in (None, expected_antennas):
         raise CbedgeError(
             f"The codebook is for {expected_antennas} antennas, not {antennas}. Drop --antennas."
         )
-    given = Layout(() if axes is None else parse_axes(axes), conjugate, fft_order, fft_size)
-    open_file = partial(_open_file, variable, Request(given, subcarriers, expected_antennas))
+    names = () if axes is None else parse_axes(axes)
+    given = Layout(names, conjugate, fft_order, fft_size, eigenvectors=bool(eigenvectors))
+    request = Request(given, subcarriers, expected_antennas, offset, eigenvectors is None)
+    open_file = partial(_open_file, variable, request)
     return open_file(files[0]) if len(files) == 1 else JoinedChannels(files, open_file)
 
 
@@ -76,24 +82,10 @@ def read_channels(*paths: PathLike | Iterable[PathLike], **reading: Any) -> np.n
 def _open_file(name: str | None, request: Request, path: Path) -> FileChannels:
     variable = choose_variable(path, list_variables(path), name, request.may_fit)
     assert variable.open is not None
-    axes = request.given.axes
     with reporting_damage(path):
         stored = variable.open()
-        may_be_csinet = variable.is_csinet_shaped and axes in ((), CSINET_AXES[variable.shape[1:]])
-        if may_be_csinet and has_csinet_offset(stored):
-            axes = (CSINET,)
-    try:
-        layout = request.layout(variable, axes)
-    except CbedgeError as error:
-        raise CbedgeError(f"{path}: {variable} {error}") from None
-
-    plain = not variable.matlab and layout.axes[-2:] == ("subcarrier", "antenna")
-    if not (axes or request.subcarriers or plain):
-        with reporting_damage(path):
-            other = smoother_axes(stored, layout)
-        if other:
-            raise CbedgeError(
-                f"{path}: {variable} has the shape of {layout.describe()}, but its samples vary "
-                f"as smoothly as subcarriers. Add --axes {other} or --axes {layout.option}."
-            )
+        try:
+            layout = request.settle(variable, stored)
+        except CbedgeError as error:
+            raise CbedgeError(f"{path}: {variable} {error}") from None
     return FileChannels(path, variable.label, stored, layout)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cbedge.runtime.frames import FrameShape, with_rx
+from cbedge.runtime.frames.occupancy import cleared
 from cbedge.runtime.metrics import received_power, row_power
 
 FAR_SMOOTHER = 4
@@ -22,11 +23,13 @@ def looks_fft_ordered(frames: np.ndarray) -> bool:
 def largest_jump(frames: np.ndarray) -> float:
     """max over neighbours a, b of the mean of |a|^2 |b|^2 - |a^H b|^2, at unit mean power.
 
-    That is 0 where the direction does not change, and beside an empty subcarrier.
+    That is 0 where the direction does not change, and beside an unused subcarrier. Those that no
+    frame uses are passed over, so that guard bands in mid-band hide no jump.
 
     frames: (sample, [rx,] subcarrier, antenna), none blank. a and b hold all antenna pairs.
     """
-    frames = with_rx(frames).swapaxes(1, 2).reshape(len(frames), frames.shape[-2], -1)
+    frames = with_rx(cleared(frames)).swapaxes(1, 2).reshape(len(frames), frames.shape[-2], -1)
+    frames = frames[:, frames.any((0, 2))]
     power = row_power(frames)
     mean_power = power.mean(1, keepdims=True)
     h = frames * (mean_power[..., None] ** -0.5).astype(np.float32)

@@ -11,7 +11,7 @@ from typing import IO
 
 import numpy as np
 
-from cbedge.runtime.channels.layout import Shape
+from cbedge.runtime.channels.layout import Shape, from_parts
 from cbedge.runtime.errors import CbedgeError
 
 Box = tuple[slice, ...]
@@ -57,6 +57,20 @@ class Reversed(Stored):
 
     def step(self, axis: int, most: int) -> int:
         return self._stored.step(len(self.shape) - 1 - axis, most)
+
+
+class Parts(Stored):
+    """Complex values from two real arrays of one shape."""
+
+    def __init__(self, real: Stored, imaginary: Stored) -> None:
+        self.shape, self.dtype = real.shape, np.result_type(real.dtype, imaginary.dtype, "c8")
+        self._parts = real, imaginary
+
+    def read(self, box: Box) -> np.ndarray:
+        return from_parts(*(part.read(box) for part in self._parts))
+
+    def step(self, axis: int, most: int) -> int:
+        return max(part.step(axis, most) for part in self._parts)
 
 
 class Raw(Stored):

@@ -15,7 +15,7 @@ from cbedge.runtime.channels.layout import FRAME_NAMES
 from cbedge.runtime.channels.misreadings import other_readings
 from tests.channel_files import TOOL_LAYOUTS, WRITERS, csinet_ht, save, write_mat5
 from tests.conftest import ROOT
-from tests.synthetic import multipath, noise
+from tests.synthetic import multipath, noise, ue_frames
 
 SHARED = ROOT.parent / "shared" / "files"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="other tools' files are absent")
@@ -148,30 +148,14 @@ def test_ordinary_shapes_in_own_order_just_work(npy, shape):
     np.testing.assert_array_equal(read_channels(npy(h)), h.reshape(-1, *shape[-2:]))
 
 
-@pytest.mark.parametrize(
-    ("shape", "antennas"),
-    [((9, 32, 256), 32), ((9, 32, 64), 32), ((9, 4, 52), 4), ((9, 64, 52), 64), ((32, 256), 32)],
-)
-def test_antennas_before_subcarriers_is_never_assumed(npy, shape, antennas):
-    h = noise(shape)
-    message = refusal(npy(h))
-    assert str(shape) in message
-    expected = h.reshape(-1, *shape[-2:]).swapaxes(1, 2)
-    first_suggestion = re.search(r"--axes (\S+)", message)[1]
-    np.testing.assert_array_equal(read_channels(npy(h), axes=first_suggestion), expected)
-    np.testing.assert_array_equal(read_channels(npy(h), antennas=antennas), expected)
-
-
-@pytest.mark.parametrize("shape", [(9, 1, 64, 32), (3, 1, 4, 1, 4, 1, 24), (32, 128, 50)])
+@pytest.mark.parametrize("shape", [(9, 1, 64, 32), (3, 1, 4, 1, 4, 1, 24)])
 def test_shapes_with_two_usual_readings_are_refused(npy, shape):
     assert refusal(npy(noise(shape))).count("--axes") > 1
 
 
-def test_subcarriers_first_is_not_taken_for_samples(tmp_path):
-    h = multipath(40, 128, 8)
-    path = save(tmp_path, "v7.mat", H=h.transpose(1, 2, 0))
-    assert "--axes subcarrier,antenna,sample" in refusal(path, antennas=8)
-    np.testing.assert_array_equal(read_channels(path, frame_shape=(128, 8)), h)
+def test_the_number_of_antennas_settles_values_that_say_nothing(npy):
+    h = noise((9, 32, 256))
+    np.testing.assert_array_equal(read_channels(npy(h), antennas=32), h.swapaxes(1, 2))
 
 
 def test_extra_axes_fold_under_the_outermost_sample_axis(npy):
@@ -206,7 +190,10 @@ def test_own_order_with_ue_antennas_needs_no_option(tmp_path, container, shape):
 
 @pytest.mark.parametrize("rx", [1, 4])
 def test_slots_fold_into_samples_ue_by_ue_in_time_order(tmp_path, rx):
-    h = multipath(3 * 5 * rx, 52, 32).reshape(3, 5, rx, 52, 32)
+    h = (
+        ue_frames(3, rx, 52, 32)[:, None]
+        * np.exp(0.1j * np.arange(5, dtype="f4"))[:, None, None, None]
+    )
     own, other = save(tmp_path, "plain.npy", H=h), save(tmp_path, "v7.mat", H=h.swapaxes(0, 1))
     named = open_channels(other, axes="slot,sample,rx,subcarrier,antenna")
     for channels in (open_channels(own), as_channels(h), named):
