@@ -117,11 +117,9 @@ class StreamCheck:
         """Far smoother, and with a better score. One place may show either by chance, not both."""
         half = max(2, form.shape[1] // 2)  # a slip breaks only one half of the band
         jump = min(largest_jump(frames[..., :half, :]), largest_jump(frames[..., -half:, :]))
-        least = self._scores(frames, self._precoders(frames)).mean()
-        least = max(least, FAR_BELOW * self._expected)
+        least = max(self._own_score(frames), FAR_BELOW * self._expected)
         return any(
-            FAR_SMOOTHER * largest_jump(other) < jump
-            and self._scores(other, self._precoders(other)).mean() > least
+            FAR_SMOOTHER * largest_jump(other) < jump and self._own_score(other) > least
             for other in _other_orders(frames, form)
         )
 
@@ -139,17 +137,18 @@ class StreamCheck:
             return
         stored = stored[-count * form.nbytes :]
         read = _usable(form.frames(stored))
-        best, in_step = 0.0, read
-        for start in starts:
-            frames = _usable(form.frames(stored[start : start - form.nbytes].copy()))
-            if len(frames) == len(read) - 1 == count - 1:
-                score = float(self._scores(frames, self._precoders(frames)).mean())
-                best, in_step = (score, frames) if score > best else (best, in_step)
-        if not best:
+        shifted = (form.frames(stored[start : start - form.nbytes].copy()) for start in starts)
+        tried = [each for each in map(_usable, shifted) if len(each) == count - 1]
+        if not tried or len(read) < count:
             return
         w = self._precoders(read)
+        # A start that mends the break is believed as it is. Any other must not score worse.
+        in_step, least = min(tried, key=largest_jump), 0.0
+        if FAR_SMOOTHER * largest_jump(in_step) >= largest_jump(read):
+            in_step, least = max(tried, key=self._own_score), 0.95 * self._scores(read, w).mean()
+        best = self._own_score(in_step)
         got = max(self._scores(in_step, each).mean() for each in (w[:-1], w[1:]))
-        if got < _HARMLESS * best and best > 0.95 * self._scores(read, w).mean():
+        if got < _HARMLESS * best and best > least:
             raise self._slip(f"its reports deliver SGCS {got:.2f} in place of {best:.2f}")
 
     def _slip(self, harm: str) -> MisreadError:
@@ -181,6 +180,9 @@ class StreamCheck:
                 self._expected,
                 ", or the stream has slipped" * self._raw,
             )
+
+    def _own_score(self, frames: np.ndarray) -> float:
+        return float(self._scores(frames, self._precoders(frames)).mean())
 
     def _precoders(self, frames: np.ndarray) -> np.ndarray:
         return self._bs.precoder_batch(self._ue.encode_batch(frames))
