@@ -139,10 +139,11 @@ class UE(Closing):
             return Reports(fields, widths[0], ranks[0])
         return Reports(fields, widths[best], ranks[best], cqi)
 
-    def track(self, ahead: int = 0) -> "Tracker":
+    def track(self, ahead: int = 0, first_sequence: int | None = None) -> "Tracker":
         """A new tracker for one moving UE, whose reports are for `ahead` frames after their own.
 
         The BS decodes them with `BS.track`. A tracker is for one thread at a time.
+        first_sequence: by default random, so that a restart is never taken for the run before.
         """
         self._scheme.check_request(None, None, tracked=True)
         from cbedge.runtime.tracking.state import Rules  # imports Numba
@@ -150,8 +151,8 @@ class UE(Closing):
 
         if not self._rules:
             self._rules = Rules(self._scheme)
-            Tracker(self, self._rules, ahead=2).warm_up()
-        return Tracker(self, self._rules, ahead)
+            Tracker(self, self._rules, 2, 0).warm_up()
+        return Tracker(self, self._rules, ahead, first_sequence)
 
     def steps(self) -> dict[str, Step]:
         """The back end's steps by name, for benchmarks. They take clean frames and no lock."""

@@ -54,8 +54,8 @@ def connect(path):
 def answer(connection):
     """(status, slot, the report's four parts, the bytes that follow)."""
     with connection.makefile("rb", buffering=0) as file:
-        head = file.read(96)
-        slot, status, rank, cqi, bits, size, index = struct.unpack("<8xI4xhhhH12xI56s", head)
+        head = file.read(304)
+        slot, status, rank, cqi, bits, size, index = struct.unpack("<8xI4xhhhH12xI8x256s", head)
         rest = file.read(size) if size else b""
     index = int.from_bytes(index[: (bits + 7) // 8], "big")
     return status, slot, (index, bits, rank, None if cqi < 0 else cqi), rest

@@ -24,17 +24,19 @@ def command(
     """
     from cbedge.runtime import BS
     from cbedge.runtime.feedback import read_feedback, write_precoders
-    from cbedge.runtime.feedback.precoders import precoders_shape
+    from cbedge.runtime.feedback.decoding import precoders_shape
     from cbedge.runtime.support.files import check_output
 
     check_output(output, codebook, feedback)
     bs = BS(codebook, subcarriers)
     rows = read_feedback(feedback, bs.codebook)
-    write_precoders(output, bs, rows)
+    out_of_step = write_precoders(output, bs, rows)
 
     shape, invalid = precoders_shape(bs, len(rows.valid)), int((~rows.valid).sum())
     axes = f"sample, {'layer, ' * (bs.rank > 1)}subcarrier, antenna"
     text = f"Wrote {output}: complex64 {shape} as ({axes})."
     if invalid:
         text += f" {invalid} rows had no index, and are zeros."
-    show({"shape": shape, "invalid_rows": invalid}, text, as_json)
+    if out_of_step:
+        text += f" {out_of_step} tracked rows follow a missing one, and repeat an earlier precoder."
+    show({"shape": shape, "invalid_rows": invalid, "out_of_step_rows": out_of_step}, text, as_json)

@@ -20,7 +20,7 @@ from cbedge.cli.figures import json_option, show
 def command(
     folder: Path, scenario: str, samples: int, bits: int, backend: str, as_json: bool
 ) -> None:
-    """Generate, design, build, run and decode, then compare rate and latency."""
+    """Generate, design, build, run and decode, then compare rate and latency, and track."""
     from cbedge.cli.demo import demo_table, run_demo
 
     figures = run_demo(folder, scenario, samples, bits, backend)

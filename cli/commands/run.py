@@ -61,6 +61,15 @@ def _host_and_port(_: object, __: object, value: str | None) -> tuple[str, int] 
     metavar="DB",
     help="Or the SNR of each antenna pair, relative to each frame's mean power.",
 )
+@click.option(
+    "--track", is_flag=True, help="Each report refines the last. A file's slot axis is time."
+)
+@click.option(
+    "--ahead",
+    type=int,
+    metavar="FRAMES",
+    help="Report the channel as predicted this much later. With 0, only take noise out.",
+)
 @subcarriers_option
 @live_options
 @click.option(
@@ -86,6 +95,8 @@ def command(
     bits: int | None,
     noise_power: float | None,
     pair_snr: float | None,
+    track: bool,
+    ahead: int | None,
     subcarriers: int | None,
     socket: Path | None,
     frame_rate: float | None,
@@ -98,7 +109,8 @@ def command(
 
     CHANNELS is files, or a FIFO or - with raw frames. --socket takes its place. Without that, -o,
     --send or --json, the summary goes to standard error, and each report to a line of standard
-    output: its index, then its rank and CQI if it has more layers, fewer bits or a CQI.
+    output: its index, then its rank and CQI if it has more layers, fewer bits or a CQI, and with
+    --track its sequence number too.
     """
     from cbedge.export import open_ue
     from cbedge.runtime import Codebook, Sender
@@ -118,7 +130,7 @@ def command(
         raise click.UsageError("Give either CHANNELS or --socket.")
     if key_file and not send:
         raise click.UsageError("--key-file signs what --send sends. Give that too.")
-    options = ReportOptions(rank, bits, noise_power, pair_snr)
+    options = ReportOptions(rank, bits, noise_power, pair_snr, track, ahead)
     loaded = Codebook.load(codebook)
     if subcarriers is not None:
         loaded = loaded.on_grid(subcarriers)
@@ -147,18 +159,20 @@ def command(
     with ExitStack() as stack:
         stop = stack.enter_context(stop_on_signals()) if files is None else Stop()
         outputs: list[run_loop.Sink] = [sinks.Pacer(frame_rate)] if frame_rate else []
+        heard: dict[str, Any] = {}
         if send:
             sender = stack.enter_context(Sender(loaded, *send, ue_id, key_file))
             outputs.append(transmitter := sinks.Transmitter(sender))
+            heard["acknowledgements"] = sender.acknowledgements
         if output and files is not None:
             outputs.append(stack.enter_context(Recorder(output, loaded)))
         if printing:
-            outputs.append(sinks.Printer(loaded.bits, options.is_bare(loaded.bits)))
+            outputs.append(sinks.Printer(loaded.bits, options.is_bare(loaded.bits), track))
         ue = stack.enter_context(open_ue(loaded, backend))
         click.echo(f"Back end: {ue.backend}.", err=True)
         cut_bytes = refused = 0
         if files is not None:
-            summary, rx = run_loop.run_file(ue, files, outputs, check, options), files.rx
+            summary, rx = run_loop.run_file(ue, files, outputs, check, options, **heard), files.rx
         else:
             largest = form.nbytes if form else MAX_SENT_BYTES
             watcher = stack.enter_context(Watcher(ue, not socket, largest, stop)) if check else None
@@ -166,13 +180,13 @@ def command(
                 outputs.append(stack.enter_context(LiveRecorder(output, loaded)))
             if form:
                 pipe = RawFrames(open_pipe(channels[0], form, stack), form, stop, check)
-                summary = run_loop.run_live(ue, pipe, outputs, watcher, options)
+                summary = run_loop.run_live(ue, pipe, outputs, watcher, options, **heard)
                 rx, cut_bytes = pipe.rx, pipe.cut_bytes
             elif socket:
                 radio = FramedSocket(socket, ue.frame_shape, stop, reading["conjugate"])
                 stack.enter_context(radio)
                 click.echo(f"Listening on {socket} for frames of {ue.frame_shape}.", err=True)
-                summary = run_loop.run_live(ue, radio, outputs, watcher, options)
+                summary = run_loop.run_live(ue, radio, outputs, watcher, options, **heard)
                 rx, refused = radio.rx, radio.refused
 
     figures = {
@@ -214,6 +228,7 @@ def _describe(figures: dict[str, Any], options: "ReportOptions", full_bits: int)
         line = "SGCS {sgcs:.3f} on a sample of frames, {validation_sgcs:.3f} in validation"
         unlike = f": both for rank 1 in {full_bits} bits, not for this run's reports"
         alike = options.is_first_layer(full_bits) and set(figures["rank_shares"]) <= {1}
+        alike &= not options.is_over_time
         lines.append(f"{line}{'' if alike else unlike}.")
         if figures["rx"] != figures["validation_rx"]:
             lines.append("Validation had {validation_rx} UE antennas, and these frames have {rx}.")

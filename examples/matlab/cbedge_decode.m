@@ -10,6 +10,9 @@ function w = cbedge_decode(tables, feedback, row)
 if ~isequal(tables.fingerprint, feedback.fingerprint)
     error('cbedge:codebook', 'The feedback was made with another codebook than these tables.');
 end
+if isfield(feedback, 'report_sequence') && feedback.report_sequence(row) >= 0
+    error('cbedge:tracked', 'A tracked report builds on those before. Use cbedge decode.');
+end
 [rank, bits, most_rank] = deal(1, tables.bits, 1);
 if isfield(feedback, 'rank') && feedback.valid(row)
     [rank, bits] = deal(feedback.rank(row), feedback.report_bits(row));

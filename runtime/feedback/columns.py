@@ -9,11 +9,13 @@ from cbedge.runtime.report import Report
 DETAILS = ("rank", "cqi", "report_bits")
 DETAIL_TYPE = np.int32
 NO_CQI = -1
+SEQUENCE, NO_SEQUENCE = "report_sequence", -1  # int64, for tracked reports
 
 
 def is_bare(report: Report, codebook_bits: int) -> bool:
-    """Whether the index says it all: rank 1, the codebook's length, and no CQI."""
-    return report.rank == 1 and report.bits == codebook_bits and report.cqi is None
+    """Whether the index says it all: rank 1, the codebook's length, no CQI and no tracking."""
+    plain = report.cqi is None and report.sequence is None
+    return plain and report.rank == 1 and report.bits == codebook_bits
 
 
 def details(report: Report | None) -> tuple[int, int, int]:
@@ -21,6 +23,10 @@ def details(report: Report | None) -> tuple[int, int, int]:
     if report is None:
         return 0, NO_CQI, 0
     return report.rank, NO_CQI if report.cqi is None else report.cqi, report.bits
+
+
+def sequence_of(report: Report | None) -> int:
+    return NO_SEQUENCE if report is None or report.sequence is None else report.sequence
 
 
 def detail_columns(reports: Iterable[Report | None]) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.feedback.columns import DETAILS, NO_CQI
+from cbedge.runtime.feedback.columns import DETAILS, NO_CQI, SEQUENCE
 from cbedge.runtime.packing import index_text, to_ints
 from cbedge.runtime.support.files import PathLike, write_whole
 
@@ -45,7 +45,7 @@ def read_csv(path: Path) -> tuple[dict[str, list[int]], set[str]]:
     )
     names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in next(rows)]
     lines_above = text.count("\n", 0, header.start())
-    details = [name for name in DETAILS if name in names]
+    details = [name for name in (*DETAILS, SEQUENCE, "ue") if name in names]
     columns: dict[str, list[int]] = {name: [] for name in ("index", "valid", *details)}
     fingerprints = set()
     for row in rows:

@@ -12,7 +12,7 @@ from cbedge.runtime.bs import BS
 from cbedge.runtime.channels.containers import list_variables
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.feedback.columns import DETAILS, NO_CQI, is_bare
+from cbedge.runtime.feedback.columns import DETAILS, NO_CQI, NO_SEQUENCE, SEQUENCE, is_bare
 from cbedge.runtime.feedback.csv_format import FINGERPRINT_DIGITS, read_csv
 from cbedge.runtime.feedback.journal import SUFFIX, journal_of, read_journal
 from cbedge.runtime.packing import MAX_INTEGER_BITS, checked_index, to_rows
@@ -22,7 +22,7 @@ from cbedge.runtime.support.files import PathLike
 from cbedge.runtime.support.progress import log
 
 MAX_FEEDBACK_BYTES = 2 << 30
-_COLUMNS = ("index", "valid", *DETAILS)
+_COLUMNS = ("index", "valid", *DETAILS, SEQUENCE, "ue")
 
 Columns = dict[str, Any]
 
@@ -33,11 +33,13 @@ class Feedback:
 
     index: held as `UE.encode_batch` holds it, and 0 where the row is not valid.
     reports: None there. Decode these: an index alone stands for rank 1 at full length.
+    ue: the sender of each row, if `serve` wrote them.
     """
 
     index: np.ndarray
     valid: np.ndarray
     reports: list[Report | None]
+    ue: np.ndarray | None = None
 
 
 def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
@@ -55,6 +57,7 @@ def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
         count = len(columns["index"])
         valid = np.asarray(columns["valid"], bool).reshape(count)
         details = _details(columns, valid, bs.bits)
+        ue = _integers(np.asarray(columns["ue"]).reshape(count)) if "ue" in columns else None
     except CbedgeError:
         raise
     except (*DAMAGE, csv.Error) as error:
@@ -71,25 +74,28 @@ def read_feedback(path: PathLike, codebook: Codebook | PathLike) -> Feedback:
             "Decode it with the codebook that encoded it."
         )
     reports: list[Report | None] = [None] * count
-    for row, (rank, cqi, bits) in zip(np.flatnonzero(valid).tolist(), details, strict=True):
+    for row, (rank, cqi, bits, sequence) in zip(
+        np.flatnonzero(valid).tolist(), details, strict=True
+    ):
         try:
             index = checked_index(columns["index"][row], bs.bits)
             reports[row] = report = Report(index, bits, rank, None if cqi == NO_CQI else cqi)
+            report.sequence = None if sequence == NO_SEQUENCE else sequence
             if not is_bare(report, bs.bits):
                 bs.check(report)
         except CbedgeError as error:
             raise CbedgeError(f"Sample {row} of {path}: {error}") from None
     indices = (report.index if report else 0 for report in reports)
-    return Feedback(to_rows(indices, bs.bits), valid, reports)
+    return Feedback(to_rows(indices, bs.bits), valid, reports, ue)
 
 
 def _details(columns: Columns, valid: np.ndarray, bits: int) -> Iterator[tuple[int, ...]]:
-    """The DETAILS of each valid row. Rank and size come together, since each decides the layers."""
-    defaults = {"cqi": NO_CQI}
+    """Each valid row's DETAILS and sequence. Rank and size come together, or not at all."""
+    defaults = {"cqi": NO_CQI, SEQUENCE: NO_SEQUENCE}
     if not columns.keys() & {"rank", "report_bits"}:
         defaults |= {"rank": 1, "report_bits": bits}
     known = {name: np.full(len(valid), value) for name, value in defaults.items()} | columns
-    stored = (np.asarray(known[name]).reshape(len(valid))[valid] for name in DETAILS)
+    stored = (np.asarray(known[name]).reshape(len(valid))[valid] for name in (*DETAILS, SEQUENCE))
     return zip(*[_integers(each).tolist() for each in stored], strict=True)
 
 
@@ -125,7 +131,8 @@ def _read_mat(path: Path) -> tuple[Columns, set[str]]:
 def _read_journal(path: Path) -> tuple[Columns, set[str]]:
     with path.open("rb") as file:
         rows = read_journal(file)
-    return {name: np.array(rows.table[name]) for name in _COLUMNS}, {rows.fingerprint}
+    present = (name for name in _COLUMNS if name in (rows.table.dtype.names or ()))
+    return {name: np.array(rows.table[name]) for name in present}, {rows.fingerprint}
 
 
 _READERS: dict[str, Callable[[Path], tuple[Columns, set[str]]]] = {

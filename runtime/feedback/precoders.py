@@ -1,9 +1,10 @@
 """Decodes feedback into a file of precoders, which may be larger than memory."""
 
 import math
+import os
 import struct
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO
 
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.channels.stored import Raw
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.feedback.columns import detail_columns, is_bare
+from cbedge.runtime.feedback.columns import detail_columns
 from cbedge.runtime.feedback.containers import checked_suffix, write_mat, write_npz
+from cbedge.runtime.feedback.decoding import Decoding, precoders_shape
 from cbedge.runtime.feedback.loader import Feedback
-from cbedge.runtime.report import Report
 from cbedge.runtime.support.arrays import write_npy
 from cbedge.runtime.support.files import PathLike, check_space, write_whole
 from cbedge.runtime.support.progress import track
@@ -23,28 +24,11 @@ SUFFIXES = (".npy", ".npz", ".mat")
 MAX_MAT_BYTES = (1 << 31) - 1024
 
 
-def precoders_shape(bs: BS, samples: int) -> tuple[int, ...]:
-    """(sample, layer, subcarrier, antenna), but with no layer axis for a rank-1 codebook."""
-    return (samples, *[bs.rank] * (bs.rank > 1), *bs.frame_shape)
+def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> int:
+    """Write `precoders_shape`, and return how many tracked rows were out of step.
 
-
-def decode(bs: BS, reports: Sequence[Report | None]) -> np.ndarray:
-    """complex64 of `precoders_shape`, with zeros for unused layers and for None."""
-    sent = list(filter(None, reports))
-    by_index = bs.rank == 1 and all(is_bare(report, bs.bits) for report in sent)  # is quicker
-    decoded = bs.precoder_batch([report.index for report in sent] if by_index else sent)
-    decoded = decoded.reshape(precoders_shape(bs, len(sent)))
-    if len(sent) == len(reports):
-        return decoded
-    precoders = np.zeros(precoders_shape(bs, len(reports)), np.complex64)
-    precoders[[report is not None for report in reports]] = decoded
-    return precoders
-
-
-def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
-    """Write what `decode` gives.
-
-    A .npz or .mat file holds that as `precoders`, with `valid`, `rank`, `cqi` and `fingerprint`.
+    A .npz or .mat file holds that as `precoders`, with `valid`, `in_step`, `rank`, `cqi` and
+    `fingerprint`.
     """
     suffix = checked_suffix(path, SUFFIXES)
     shape = precoders_shape(bs, len(feedback.valid))
@@ -55,28 +39,33 @@ def write_precoders(path: PathLike, bs: BS, feedback: Feedback) -> None:
             "or look them up in the tables from 'cbedge export'."
         )
     check_space(path, size)
+    decoding = Decoding(bs, feedback)
+    step = bs.frame_shape.frames_in(64 << 20 if suffix == ".mat" else 2 << 20, bs.rank)
+    starts = track(range(0, shape[0], step), "Decoding")
+    chunks = (decoding.precoders(start, start + step) for start in starts)
     with write_whole(path) as file:
         if suffix == ".npy":
-            write_npy(file, shape, np.complex64, _in_chunks(bs, feedback, 2 << 20))
+            write_npy(file, shape, np.complex64, chunks)
         elif suffix == ".npz":
             with zipfile.ZipFile(file, "w") as archive:
-                write_npz(archive, _beside(feedback), bs.codebook.fingerprint)
                 with archive.open("precoders.npy", "w", force_zip64=True) as member:
-                    write_npy(member, shape, np.complex64, _in_chunks(bs, feedback, 2 << 20))
+                    write_npy(member, shape, np.complex64, chunks)
+                write_npz(
+                    archive, {"valid": feedback.valid, **_beside(decoding)}, bs.codebook.fingerprint
+                )
         else:
-            write_mat(file, _beside(feedback), bs.codebook.fingerprint)
-            _append_to_mat(file, shape, _in_chunks(bs, feedback, 64 << 20))
+            from scipy.io import savemat
+
+            write_mat(file, {"valid": feedback.valid}, bs.codebook.fingerprint)
+            _append_to_mat(file, shape, chunks)
+            file.seek(0, os.SEEK_END)
+            savemat(file, _beside(decoding), oned_as="column")  # past the start, it adds no header
+    return int((feedback.valid & ~decoding.in_step).sum())
 
 
-def _beside(feedback: Feedback) -> dict[str, np.ndarray]:
-    columns = detail_columns(feedback.reports)
-    return {"valid": feedback.valid, "rank": columns["rank"], "cqi": columns["cqi"]}
-
-
-def _in_chunks(bs: BS, feedback: Feedback, chunk_bytes: int) -> Iterator[np.ndarray]:
-    step = bs.frame_shape.frames_in(chunk_bytes, bs.rank)
-    for start in track(range(0, len(feedback.valid), step), "Decoding"):
-        yield decode(bs, feedback.reports[start : start + step])
+def _beside(decoding: Decoding) -> dict[str, np.ndarray]:
+    columns = detail_columns(decoding.used)
+    return {"in_step": decoding.in_step, "rank": columns["rank"], "cqi": columns["cqi"]}
 
 
 def _append_to_mat(file: IO[bytes], shape: tuple[int, ...], chunks: Iterator[np.ndarray]) -> None:

@@ -10,7 +10,14 @@ import numpy as np
 
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.feedback import journal
-from cbedge.runtime.feedback.columns import DETAIL_TYPE, DETAILS, NO_CQI, details
+from cbedge.runtime.feedback.columns import (
+    DETAIL_TYPE,
+    DETAILS,
+    NO_CQI,
+    SEQUENCE,
+    details,
+    sequence_of,
+)
 from cbedge.runtime.feedback.containers import checked_suffix, save_tables
 from cbedge.runtime.feedback.csv_format import write_csv
 from cbedge.runtime.feedback.journal import END, END_MARK, Rows, read_journal
@@ -40,7 +47,8 @@ class Recorder:
         check_output(path)
         self._path = Path(path).absolute()
         self._width = payload_bytes(codebook.bits) if codebook.bits > MAX_INTEGER_BITS else 0
-        kinds = {**dict.fromkeys(DETAILS, DETAIL_TYPE), "slot": np.int64, **(more_columns or {})}
+        kinds: dict[str, Any] = dict.fromkeys(DETAILS, DETAIL_TYPE)
+        kinds |= {SEQUENCE: np.int64, "slot": np.int64, **(more_columns or {})}
         more = {name: np.dtype(kind) for name, kind in {**kinds, END: np.uint16}.items()}
         index = ("index", np.uint8, self._width) if self._width else ("index", np.int64)
         self._row = np.dtype([index, ("valid", bool), *more.items()])
@@ -54,7 +62,8 @@ class Recorder:
         index = report.index if report else 0
         value = index.to_bytes(self._width, "big") if self._width else index
         slot = NO_SLOT if slot is None else slot
-        self._append(self._pack(value, report is not None, *details(report), slot, *more, END_MARK))
+        row = value, report is not None, *details(report), sequence_of(report), slot
+        self._append(self._pack(*row, *more, END_MARK))
 
     def __enter__(self: Self) -> Self:
         return self
@@ -72,14 +81,15 @@ class Recorder:
         return file
 
     def _save(self, rows: Rows, path: Path) -> None:
-        """Rank, CQI and size are left out if every report is bare, and slots if there are none."""
+        """Rank, CQI and size are left out if every report is bare, and so are empty columns."""
         table = rows.table
         if not len(table) and path.exists():
             log.warning("Nothing was recorded, so %s is left as it was.", path)
             return
         full_first_layer = (table["rank"] == 1) & (table["report_bits"] == rows.bits)
         bare = (full_first_layer == table["valid"]).all() and (table["cqi"] == NO_CQI).all()
-        unused = {END, *DETAILS * bool(bare), *["slot"] * bool((table["slot"] == NO_SLOT).all())}
+        unused = {END, *(name for name in (SEQUENCE, "slot") if (table[name] < 0).all())}
+        unused.update(DETAILS if bare and SEQUENCE in unused else ())
         columns = {name: table[name] for name in table.dtype.names or () if name not in unused}
         if path.suffix.lower() == ".csv":
             write_csv(path, columns, rows.bits, rows.fingerprint)

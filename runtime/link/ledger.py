@@ -3,7 +3,9 @@
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from cbedge.runtime.link.datagram import SEQUENCES, Envelope
+from cbedge.runtime.link.datagram import Envelope
+from cbedge.runtime.link.following import Following
+from cbedge.runtime.report import lead
 from cbedge.runtime.support.alarms import Alarm
 
 COUNTS = (
@@ -64,6 +66,7 @@ class Entry:
     seen: int = 1  # bit i: the report i before the latest has arrived
     span: int = 0  # how far the latest report is past the first one of its start
     straggler: tuple[Envelope, float] | None = None  # the first since the latest report
+    following: Following | None = None  # while its reports are tracked ones
 
 
 class Ledger:
@@ -155,5 +158,4 @@ class Ledger:
 
 
 def _ahead(envelope: Envelope, other: Envelope) -> int:
-    """The signed difference of sequence numbers that wrap round."""
-    return (envelope.sequence - other.sequence + SEQUENCES // 2) % SEQUENCES - SEQUENCES // 2
+    return lead(envelope.sequence, other.sequence)

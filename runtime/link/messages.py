@@ -11,6 +11,7 @@ from socket import MSG_WAITALL, socket
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.feedback.columns import details
 from cbedge.runtime.frames import FrameShape
+from cbedge.runtime.limits import MAX_PAYLOAD_BITS
 from cbedge.runtime.link.frame_format import FrameFormat, Grid
 from cbedge.runtime.packing import payload_bytes
 from cbedge.runtime.report import Report
@@ -22,10 +23,11 @@ FRAME = struct.Struct("<4sIIHHd40s")
 _LAYOUT = struct.Struct("<I4sHHH2x6I")
 END = struct.Struct("<4sI")  # magic, slot
 QUERY = struct.Struct("<4sII")  # magic, flags, UE id
-# magic, flags, slot, sequence, status, rank, CQI, bits, age, subcarriers, antennas, bytes, index
-ANSWER = struct.Struct("<4sIIIhhhHdHHI56s")
+# magic, flags, slot, sequence, status, rank, CQI, bits, age, subcarriers, antennas, bytes, the
+# tracked report's sequence, index
+ANSWER = struct.Struct(f"<4sIIIhhhHdHHII4x{payload_bytes(MAX_PAYLOAD_BITS)}s")
 
-HAS_SLOT, SHARED_ID = 1, 2  # an answer's flags
+HAS_SLOT, SHARED_ID, TRACKED, OUT_OF_STEP = 1, 2, 4, 8  # an answer's flags
 MAX_SENT_BYTES = 64 << 20
 _TYPES = {1: "complex64", 2: "int16"}
 _AXES = {ord("r"): "rx", ord("s"): "subcarrier", ord("a"): "antenna"}
@@ -93,15 +95,17 @@ def pack_answer(
     status = Status.OK if report else Status.NONE
     index = report.index.to_bytes(payload_bytes(report.bits), "big") if report else b""
     flags |= 0 if slot is None else HAS_SLOT
+    tracked = report.sequence if report else None
+    flags |= 0 if tracked is None else TRACKED
     first = ANSWER_MAGIC, flags, slot or 0, sequence, status, *details(report)
-    return ANSWER.pack(*first, age, *frame_shape, len(precoder), index) + precoder
+    return ANSWER.pack(*first, age, *frame_shape, len(precoder), tracked or 0, index) + precoder
 
 
 def refuse(connection: socket, cause: str) -> None:
     """Say why, if the other end still listens, and hang up."""
     text = cause.encode()
     head = ANSWER.pack(
-        ANSWER_MAGIC, 0, 0, 0, Status.REFUSED, *details(None), 0, 0, 0, len(text), b""
+        ANSWER_MAGIC, 0, 0, 0, Status.REFUSED, *details(None), 0, 0, 0, len(text), 0, b""
     )
     with connection, suppress(OSError):
         connection.sendall(head + text)

@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 
 from cbedge.runtime.link import messages
-from cbedge.runtime.link.messages import QUERY, QUERY_MAGIC, SHARED_ID
+from cbedge.runtime.link.messages import OUT_OF_STEP, QUERY, QUERY_MAGIC, SHARED_ID
 from cbedge.runtime.link.receiver import Receiver
 from cbedge.runtime.link.sockets import UnixListener
 from cbedge.runtime.support.closing import Closing
@@ -58,7 +58,8 @@ class PrecoderSocket(Closing):
         latest, shape = self._receiver.latest(ue_id), self._receiver.bs.frame_shape
         if latest is None:
             return messages.pack_answer(None, None, shape)
-        precoder, flags = latest.precoder.tobytes(), SHARED_ID * latest.shared_id
+        precoder = latest.precoder.tobytes()
+        flags = SHARED_ID * latest.shared_id | OUT_OF_STEP * (not latest.in_step)
         return messages.pack_answer(
             latest.report, latest.slot, shape, precoder, latest.sequence, latest.age, flags
         )

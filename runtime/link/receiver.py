@@ -1,20 +1,24 @@
 """The base station's end of the live link."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.link.datagram import DatagramFormat, Envelope, RejectedDatagramError
+from cbedge.runtime.link.following import REORDERING, Following
 from cbedge.runtime.link.keys import Key
 from cbedge.runtime.link.ledger import Ledger
 from cbedge.runtime.link.sockets import Inbox
-from cbedge.runtime.report import Report
+from cbedge.runtime.report import Report, lead
 from cbedge.runtime.support.closing import Closing
 from cbedge.runtime.support.files import PathLike
 
@@ -25,7 +29,7 @@ _DRAIN_SECONDS = 1.0
 
 @dataclass(frozen=True)
 class Latest:
-    """A UE's newest report."""
+    """A UE's newest report, or of a tracker's the newest that could be decoded."""
 
     ue_id: int
     start: int
@@ -35,6 +39,8 @@ class Latest:
     arrival: float  # at this machine, on time.monotonic's clock
     shared_id: bool = field(compare=False)  # several live senders use it, so this may be another's
     _bs: BS = field(repr=False, compare=False)
+    in_step: bool = True  # false once a later tracked report could not be decoded
+    _decoded: np.ndarray | None = field(default=None, repr=False, compare=False)  # by subband
 
     @property
     def index(self) -> int:
@@ -59,15 +65,21 @@ class Latest:
 
         It has `rank` orthonormal layers.
         """
-        layers = self._bs.precoder(self.report)
+        if self._decoded is None:
+            layers = self._bs.precoder(self.report)
+        else:
+            layers = self._decoded.repeat(np.diff(self._bs.codebook.scheme.subband_edges), axis=1)
         return layers if self._bs.rank > 1 else layers[0]
 
 
 class Receiver(Closing):
     """Listens in a background thread and keeps each UE's latest report.
 
+    It follows each UE that tracks, and sends it acknowledgements.
+
     port: 0 takes a free one, which `address` then gives.
-    on_report: called in that thread with each accepted report. Keep it quick.
+    on_report: called in that thread with each accepted report, and each tracked one that is just
+        late enough to mend a gap. Keep it quick.
     subcarriers: the precoders' grid over the codebook's band, whichever grid the UEs use.
     key_file: the secret that the UEs sign with. Without one, nothing is authenticated.
 
@@ -140,7 +152,16 @@ class Receiver(Closing):
         if entry is None:
             return None
         shared = time.monotonic() < entry.senders.shared_until
-        latest = Latest(*entry.envelope[:5], entry.arrival, shared, self.bs)
+        if entry.following is None:
+            latest = Latest(*entry.envelope[:5], entry.arrival, shared, self.bs)
+        elif entry.following.decoded is None:
+            return None
+        else:
+            (envelope, arrival, w), in_step = (
+                entry.following.decoded,
+                entry.following.follower.in_step,
+            )
+            latest = Latest(*envelope[:5], arrival, shared, self.bs, in_step, w)
         return None if latest == after else latest
 
     def _raise_failure(self) -> None:
@@ -152,12 +173,12 @@ class Receiver(Closing):
             while time.monotonic() < self._stop_by:
                 stopping = self._stop_by < float("inf")
                 try:
-                    datagram, arrival_time, _ = self._inbox.read()
+                    datagram, arrival_time, source = self._inbox.read()
                 except BlockingIOError:
                     if stopping:
                         return
                 else:
-                    self._take(datagram, arrival_time)
+                    self._take(datagram, arrival_time, source)
         except Exception as error:  # raised again to the next caller, who would see stale reports
             self._failure = error
         finally:
@@ -165,17 +186,45 @@ class Receiver(Closing):
                 self._ended = True
                 self._changed.notify_all()
 
-    def _take(self, datagram: bytes, arrival_time: float) -> None:
+    def _take(self, datagram: bytes, arrival_time: float, source: Any) -> None:
         # It may have waited long in the kernel, as when another thread held the GIL.
         arrival = time.monotonic() - max(0.0, time.time() - arrival_time)
-        with self._changed:
-            try:
-                envelope = self._format.unpack(datagram, arrival_time)
-            except RejectedDatagramError as error:
+        try:
+            envelope = self._format.unpack(datagram, arrival_time)
+        except RejectedDatagramError as error:
+            with self._changed:
                 self._ledger.counts[error.args[0]] += 1
-                return
+            return
+        if envelope.report.sequence is not None:
+            self._take_tracked(envelope, arrival, source)
+            return
+        with self._changed:
             if not self._ledger.offer(envelope, arrival):
                 return
+            self._ledger.entries[envelope.ue_id].following = None
             self._changed.notify_all()
         if self._on_report:
             self._on_report(envelope)
+
+    def _take_tracked(self, envelope: Envelope, arrival: float, source: Any) -> None:
+        known = self._ledger.entries.get(envelope.ue_id)
+        # Outside the lock, since the first follower loads kernels.
+        following = (known and known.following) or Following(self.bs.track())
+        with self._changed:
+            if not self._ledger.offer(envelope, arrival) and not self._mends_gap(envelope):
+                return
+            self._ledger.entries[envelope.ue_id].following = following
+            following.take(envelope, arrival)
+            self._changed.notify_all()
+        acknowledgement = following.follower.acknowledgement
+        with suppress(OSError):  # the UE heals without it
+            datagram = self._format.pack_acknowledgement(*envelope[:2], acknowledgement)
+            self._inbox.socket.sendto(datagram, socket.MSG_DONTWAIT, source)
+        if self._on_report:
+            self._on_report(envelope)
+
+    def _mends_gap(self, late: Envelope) -> bool:
+        entry = self._ledger.entries[late.ue_id]
+        recent = -REORDERING <= lead(late.sequence, entry.envelope.sequence) < 0
+        following = entry.following if recent and late.start == entry.envelope.start else None
+        return following is not None and not following.has_taken(late)

@@ -13,12 +13,17 @@ MAX_SNR_DB = 200
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """The keywords of `UE.report`. `pair_snr_db` gives each frame a noise power of its own."""
+    """The keywords of `UE.report`. `pair_snr_db` gives each frame a noise power of its own.
+
+    track, ahead: use `UE.track`, or with `ahead` alone only a `Predictor`.
+    """
 
     rank: int | None = None
     bits: int | None = None
     noise_power: float | None = None
     pair_snr_db: float | None = None
+    track: bool = False
+    ahead: int | None = None
 
     def __post_init__(self) -> None:
         if self.pair_snr_db is None:
@@ -34,10 +39,14 @@ class ReportOptions:
     def gives_cqi(self) -> bool:
         return self.noise_power is not None or self.pair_snr_db is not None
 
+    @property
+    def is_over_time(self) -> bool:
+        return self.track or self.ahead is not None
+
     def is_first_layer(self, codebook_bits: int) -> bool:
         """Whether every report is sure to be rank 1 at full length, as in validation."""
         single = self.rank == 1 or (self.rank is None and not self.gives_cqi)
-        return single and self.bits in (None, codebook_bits)
+        return single and self.bits in (None, codebook_bits) and not self.track
 
     def is_bare(self, codebook_bits: int) -> bool:
         return self.is_first_layer(codebook_bits) and not self.gives_cqi

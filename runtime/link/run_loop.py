@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from itertools import product
+from itertools import chain, product
 from typing import Protocol
 
 import numpy as np
@@ -15,12 +15,13 @@ from cbedge.runtime.limits import MAX_RANK
 from cbedge.runtime.link.framed import FramedSocket
 from cbedge.runtime.link.raw_frames import RawFrames
 from cbedge.runtime.link.report_options import ReportOptions
+from cbedge.runtime.link.reporters import Acknowledgements, Reporter, new_reporter
 from cbedge.runtime.link.run_check import check_reading
 from cbedge.runtime.link.run_summary import RunSummary
 from cbedge.runtime.link.watcher import Verdict, Watcher
 from cbedge.runtime.report import Report
 from cbedge.runtime.support.cores import frames_per_share, in_parallel
-from cbedge.runtime.support.progress import track
+from cbedge.runtime.support.progress import log, track
 from cbedge.runtime.ue import UE
 
 TIMED_FRAMES = 100
@@ -38,8 +39,12 @@ def run_file(
     sinks: Sequence[Sink],
     check: bool = True,
     options: ReportOptions = BARE,
+    acknowledgements: Acknowledgements | None = None,
 ) -> RunSummary:
-    """The first frames go one at a time, to measure latency. The rest go in batches."""
+    """The first frames go one at a time, to measure latency. The rest go in batches, if they can.
+
+    acknowledgements: as for `new_reporter`.
+    """
     if not len(channels):
         raise CbedgeError("The channels have no samples. Give a file with at least one frame.")
     summary, sinks = _start(ue, channels.rx, options, sinks)
@@ -50,11 +55,14 @@ def run_file(
             summary.sgcs = check_reading(ue, sample[~blank], channels.layout)
 
     step = frames_per_share(channels.rx * channels.frame_shape.nbytes)
+    if options.is_over_time:
+        _run_over_time(ue, channels, sinks, summary, options, acknowledgements)
+        return summary
     timed = min(TIMED_FRAMES, 5 * step, len(channels))
     for start in range(0, timed, step):
         for frame in channels.read(start, min(start + step, timed)):
             asked = options.rank, options.bits, options.noise_power_of(frame)
-            _deliver([_encode_timed(ue, frame, *asked, summary)], sinks, summary)
+            _deliver([_encode_timed(ue.report, frame, *asked, summary)], sinks, summary)
     for reports in _encode_chunks(ue, channels, options, range(timed, len(channels), step)):
         _deliver(reports, sinks, summary)
     return summary
@@ -66,15 +74,17 @@ def run_live(
     sinks: Sequence[Sink],
     watcher: Watcher | None = None,
     options: ReportOptions = BARE,
+    acknowledgements: Acknowledgements = tuple,
 ) -> RunSummary:
     """Answer each frame at once. Then the watcher sees it, and is closed at the end."""
     radio = frames if isinstance(frames, FramedSocket) else None
     summary, sinks = _start(ue, MAX_RANK if radio else frames.rx, options, sinks)
     if radio and summary not in sinks:  # its frames may ask for any report
         sinks = [*sinks, summary]
+    reporter = new_reporter(ue, options, acknowledgements)
     for frame in frames:
         try:
-            report = _encode_timed(ue, frame.h, *options.of(frame), summary)
+            report = _encode_timed(reporter, frame.h, *options.of(frame), summary)
         except CbedgeError as error:
             if not radio:
                 raise
@@ -96,6 +106,27 @@ def run_live(
     return summary
 
 
+def _run_over_time(
+    ue: UE,
+    channels: Channels,
+    sinks: Sequence[Sink],
+    summary: RunSummary,
+    options: ReportOptions,
+    acknowledgements: Acknowledgements | None,
+) -> None:
+    """Each UE starts afresh. A file with no slot axis is one UE's frames in time order."""
+    starts = set(channels.run_starts.tolist()) if channels.slots > 1 else {0}
+    if channels.slots == 1:
+        log.info("There is no slot axis, so the samples are taken for one UE's frames in time.")
+    for row, frame in enumerate(chain.from_iterable(channels.chunks("Encoding"))):
+        if row in starts:  # with nothing lost, the same file gets the same sequence numbers
+            reporter = new_reporter(
+                ue, options, acknowledgements, None if acknowledgements else row
+            )
+        asked = options.rank, options.bits, options.noise_power_of(frame)
+        _deliver([_encode_timed(reporter, frame, *asked, summary)], sinks, summary)
+
+
 def _start(
     ue: UE, rx: int, options: ReportOptions, sinks: Sequence[Sink]
 ) -> tuple[RunSummary, Sequence[Sink]]:
@@ -103,13 +134,15 @@ def _start(
     noise = np.random.default_rng(0).standard_normal((rx, *ue.frame_shape, 2), np.float32)
     frame = noise.view(np.complex64)[..., 0]
     asked = options.rank, options.bits, options.noise_power_of(frame)
-    _encode_timed(ue, frame if rx > 1 else frame[0], *asked, RunSummary())
+    reporter = new_reporter(ue, options)
+    for _ in range(3 if options.is_over_time else 1):  # a predictor takes that many to start
+        _encode_timed(reporter, frame if rx > 1 else frame[0], *asked, RunSummary())
     summary = RunSummary()
     return summary, sinks if options.is_bare(ue.bits) else [*sinks, summary]
 
 
 def _encode_timed(
-    ue: UE,
+    reporter: Reporter,
     frame: np.ndarray,
     rank: int | None,
     bits: int | None,
@@ -119,7 +152,7 @@ def _encode_timed(
     """The one place where a single frame becomes a report."""
     start = time.perf_counter_ns()
     try:
-        report = ue.report(frame, rank=rank, bits=bits, noise_power=noise_power)
+        report = reporter(frame, rank=rank, bits=bits, noise_power=noise_power)
     except UnusableFrameError:
         return None
     summary.add_latency(time.perf_counter_ns() - start)

@@ -1,7 +1,9 @@
 """The UE's end of the live link."""
 
 import operator
+import socket
 import time
+from contextlib import suppress
 from typing import SupportsIndex
 
 import numpy as np
@@ -9,13 +11,15 @@ import numpy as np
 from cbedge.runtime.bs import BS
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.link.datagram import MAX_SLOT, MAX_UE_ID, SEQUENCES, DatagramFormat, Envelope
+from cbedge.runtime.link.datagram import MAX_SLOT, MAX_UE_ID, DatagramFormat, Envelope
 from cbedge.runtime.link.keys import Key
 from cbedge.runtime.link.sockets import udp_socket
 from cbedge.runtime.packing import checked_index
-from cbedge.runtime.report import Report
+from cbedge.runtime.report import SEQUENCES, Acknowledgement, Report
 from cbedge.runtime.support.closing import Closing
 from cbedge.runtime.support.files import PathLike
+
+_ACK_BYTES, _MOST_AT_ONCE = 128, 256
 
 
 class Sender(Closing):
@@ -53,7 +57,9 @@ class Sender(Closing):
         if isinstance(report, Report):
             self._bs.check(report)
             bits, cqi = int(report.bits), None if report.cqi is None else int(report.cqi)
-            report = Report(checked_index(report.index, bits), bits, report.rank, cqi)
+            report = Report(
+                checked_index(report.index, bits), bits, report.rank, cqi, report.sequence
+            )
         else:
             report = Report(checked_index(report, self._bs.bits), self._bs.bits)
         if slot is not None and not 0 <= operator.index(slot) <= MAX_SLOT:
@@ -64,6 +70,15 @@ class Sender(Closing):
             self._start += 1
         self._socket.sendto(self._format.pack(envelope), self._address)
         return envelope.sequence
+
+    def acknowledgements(self) -> list[Acknowledgement]:
+        """Those that have come since the last call, for `Tracker.acknowledge`. It never waits."""
+        found = []
+        with suppress(OSError):  # there is no more, or the network is down
+            for _ in range(_MOST_AT_ONCE):
+                datagram = self._socket.recv(_ACK_BYTES, socket.MSG_DONTWAIT)
+                found.append(self._format.acknowledgement(datagram, self._ue_id, self._start))
+        return [each for each in found if each is not None]
 
     def close(self) -> None:
         self._socket.close()

@@ -3,7 +3,7 @@
 import sys
 import time
 
-from cbedge.runtime.feedback.columns import details
+from cbedge.runtime.feedback.columns import details, sequence_of
 from cbedge.runtime.link.sender import Sender
 from cbedge.runtime.packing import index_text
 from cbedge.runtime.report import Report
@@ -16,16 +16,19 @@ class Printer:
     """One line per frame on standard output, at once. A frame with no report has index -1.
 
     The line is the index, and unless the run's reports are `bare`, then the rank and the CQI.
+    If they are `tracked`, the sequence number follows.
     """
 
-    def __init__(self, codebook_bits: int, bare: bool) -> None:
-        self._bits, self._bare = codebook_bits, bare
+    def __init__(self, codebook_bits: int, bare: bool, tracked: bool = False) -> None:
+        self._bits, self._bare, self._tracked = codebook_bits, bare, tracked
 
     def add(self, report: Report | None, slot: int | None = None) -> None:
         line = index_text(report.index, self._bits) if report else "-1"
         if not self._bare:
             rank, cqi, _ = details(report)
             line += f" {rank} {cqi}"
+        if self._tracked:
+            line += f" {sequence_of(report)}"
         sys.stdout.write(f"{line}\n")
         sys.stdout.flush()
 

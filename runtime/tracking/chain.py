@@ -41,8 +41,10 @@ class Chain:
     takes a restarted tracker's reports, nor the tracker an acknowledgement, for an earlier one's.
     """
 
-    def __init__(self) -> None:
-        self._first = secrets.randbelow(SEQUENCES)
+    def __init__(self, first_sequence: int | None) -> None:
+        self._first = (
+            secrets.randbelow(SEQUENCES) if first_sequence is None else int(first_sequence)
+        )
         self._states: dict[int, State] = {}
         self._count = 0
         self._unbroken_from = 0  # each report since this one built on the one before

@@ -7,7 +7,6 @@ import numpy as np
 from cbedge.runtime.backends.cpu.compiled import Direct
 from cbedge.runtime.backends.cpu.fields import narrowed, widened
 from cbedge.runtime.backends.cpu.refine_tables import stage_tables
-from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.report import join, split
 from cbedge.runtime.schemes import LayersScheme, StagesScheme
 from cbedge.runtime.tracking.steps import step_scheme
@@ -18,6 +17,10 @@ FARTHEST = 1 + (1 << DISTANCE_BITS)
 _JUMP_BITS = MODE_BITS + DISTANCE_BITS  # AFRESH in the first layer, and then the distance - 2
 
 _narrowed, _widened = Direct(narrowed), Direct(widened)
+
+
+class NoUpdateError(Exception):
+    pass
 
 
 class Part(NamedTuple):
@@ -90,14 +93,14 @@ class Payloads:
         return index
 
     def unpack(self, index: int, rank: int, bits: int) -> Update:
-        """Raises if no tracker could have sent it."""
+        """Raises `NoUpdateError` if no tracker could have sent it."""
         left, parts = bits, []
 
         def take(count: int) -> int:
             nonlocal left
             left -= count
             if count < 0 or left < 0:
-                raise _misfit(rank, bits)
+                raise NoUpdateError
             return index >> left & (1 << count) - 1
 
         distance = take(1)
@@ -107,10 +110,6 @@ class Payloads:
         for layer, share in enumerate(self.shares(rank, bits, distance)):
             mode = take(MODE_BITS) if layer and distance else mode
             if distance and mode == AFRESH and (not layer or share < self.fewest_bits):
-                raise _misfit(rank, bits)
+                raise NoUpdateError
             parts.append(Part(mode, self._coder(layer, mode).unpack(take(share), share), share))
         return Update(distance, parts)
-
-
-def _misfit(rank: int, bits: int) -> CbedgeError:
-    return CbedgeError(f"No tracker sends this index for rank {rank} in {bits} bits.")

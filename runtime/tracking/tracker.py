@@ -30,8 +30,8 @@ _directions, _layer_sinr = Direct(frame_directions), Direct(layer_sinr)
 class Tracker:
     """Reports one moving UE's frames, which come at a steady rate. Use `UE.track`."""
 
-    def __init__(self, ue: "UE", rules: Rules, ahead: int) -> None:
-        self._ue, self._rules, self._chain = ue, rules, Chain()
+    def __init__(self, ue: "UE", rules: Rules, ahead: int, first_sequence: int | None) -> None:
+        self._ue, self._rules, self._chain = ue, rules, Chain(first_sequence)
         self._predictor = Predictor(ahead, ue.codebook.array, ue.backend == "reference")
         self._odds: dict[tuple[int, int], Odds] = {}  # by rank and bits
 

@@ -8,6 +8,7 @@ import pytest
 
 from cbedge.runtime import BS, UE
 from tests.layered import layered_codebook, ues
+from tests.moving import follow, moving, moving_codebook
 from tests.radio import HEADER_FOLDER, as_int16, as_oai, compile_example, read_until
 from tests.runtime.link.test_live import finish, start_server
 
@@ -90,3 +91,22 @@ def test_a_call_ends_when_nothing_listens_or_answers(programs):
         mute.bind("ue.sock")
         mute.listen()
         assert "No answer" in play(*arguments).stderr
+
+
+def test_a_tracked_frame_from_c_becomes_a_precoder_in_c(programs, start_cbedge):
+    radio, base_station = programs
+    moving_codebook().save("site.cbk")
+    parts, h = as_int16(moving(12))
+    parts.tofile("moving.sc16")
+    expected = follow(UE(moving_codebook()), BS(moving_codebook()), h, rank=2)[0][-1]
+    server, port = start_server(start_cbedge, "--socket", "bs.sock")
+    options = ["--send", f"127.0.0.1:{port}", "--track", "--ahead", 1, "--rank", 2]
+    run = start_cbedge("run", "site.cbk", "--socket", "ue.sock", *options)
+    read_until(run, b"Listening")
+    assert play(radio, "moving.sc16", 2, 24, 16, 0, 0, 0, 12).returncode == 0
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([base_station, "bs.sock"], **pipes) as station:
+        while (latest := ask(station, 0))[0][1] != 11:
+            assert server.poll() is None
+    assert latest[0][-1] == 1 + 4  # CBEDGE_HAS_SLOT and CBEDGE_TRACKED
+    assert latest[1] == expected.tobytes()

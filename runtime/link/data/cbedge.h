@@ -31,8 +31,13 @@ enum {
     CBEDGE_DOWN = 3,    /* nothing listens, or it went away: call again with the next frame */
     CBEDGE_TIMEOUT = 4  /* no answer in time. It will not be taken for a later call's. */
 };
-enum { CBEDGE_COMPLEX64 = 1, CBEDGE_INT16 = 2 };    /* {float r, i} and {int16_t r, i} */
-enum { CBEDGE_HAS_SLOT = 1, CBEDGE_SHARED_ID = 2 }; /* a report's flags */
+enum { CBEDGE_COMPLEX64 = 1, CBEDGE_INT16 = 2 }; /* {float r, i} and {int16_t r, i} */
+enum {                                           /* a report's flags */
+    CBEDGE_HAS_SLOT = 1,
+    CBEDGE_SHARED_ID = 2,
+    CBEDGE_TRACKED = 4,    /* it is from `run --track` */
+    CBEDGE_OUT_OF_STEP = 8 /* at the BS: a later report came, and could not be decoded */
+};
 
 /* Zero it, then set type, rx, subcarriers and antennas. 0 is the default for the rest. */
 typedef struct {
@@ -62,8 +67,10 @@ typedef struct {
     uint16_t bits;
     double age; /* at the BS: seconds from the report's arrival to serve's answer */
     uint16_t subcarriers, antennas;
-    uint32_t bytes;    /* of the precoder */
-    uint8_t index[56]; /* big-endian, in the first (bits + 7) / 8 bytes */
+    uint32_t bytes;           /* of the precoder */
+    uint32_t report_sequence; /* if flags has CBEDGE_TRACKED */
+    uint32_t unused;
+    uint8_t index[256]; /* big-endian, in the first (bits + 7) / 8 bytes */
 } cbedge_report;
 
 typedef struct {
@@ -74,7 +81,7 @@ typedef struct {
     char error[256];
 } cbedge_link;
 
-typedef char cbedge_sizes_hold[sizeof(cbedge_frame) == 64 && sizeof(cbedge_report) == 96 ? 1 : -1];
+typedef char cbedge_sizes_fit[sizeof(cbedge_frame) == 64 && sizeof(cbedge_report) == 304 ? 1 : -1];
 
 static inline void cbedge_close(cbedge_link *link) {
     if (link->descriptor >= 0) close(link->descriptor);

@@ -196,16 +196,13 @@ def test_degenerate_frames_keep_the_layers_finite_and_orthonormal(ue, bs):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_any_bits_give_a_precoder_or_a_clear_error(bs, seed):
+def test_any_bits_leave_a_sound_precoder(bs, seed):
     rng, follower, decoded = np.random.default_rng(seed), bs.track(), 0
     for sequence in range(400):
         bits = int(rng.integers(21, BITS + 1))
         report = Report(int(rng.integers(1 << bits)), bits, int(rng.integers(1, 3)), None, sequence)
-        try:
-            assert_orthonormal(follower.precoder(report))
-            decoded += follower.in_step
-        except CbedgeError as error:
-            assert "No tracker sends" in str(error)
+        assert_orthonormal(follower.precoder(report))
+        decoded += follower.in_step
     assert decoded > 200
 
 
