@@ -5,7 +5,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from cbedge.benchmarks.accuracy.over_time import measure_over_time
 from cbedge.benchmarks.accuracy.scoring import Conditions, score
+from cbedge.benchmarks.accuracy.time_feedback import Timing
 from cbedge.benchmarks.rivals.contender import CodebookContender
 from cbedge.benchmarks.rivals.dft import WidebandDft
 from cbedge.benchmarks.speed.timing import time_in_turns
@@ -15,10 +17,11 @@ from cbedge.codebooks.dft import wideband_dft
 from cbedge.export import open_ue
 from cbedge.runtime import BS, UE, CbedgeError, Codebook, open_channels
 from cbedge.runtime.feedback import Recorder, read_feedback, write_precoders
+from cbedge.runtime.limits import MAX_SEARCH_BITS
 from cbedge.runtime.link.run_loop import run_file
 from cbedge.runtime.support.progress import log
 
-TEST_SAMPLES = 500
+TEST_SAMPLES, MOVING_UES, SLOTS = 500, 20, 40
 _MARKER = "README.txt"
 _NOTE = """Made by 'cbedge demo', which replaces these files when it runs again. Go on with:
 
@@ -26,6 +29,7 @@ _NOTE = """Made by 'cbedge demo', which replaces these files when it runs again.
     cbedge design train.npy --bits 30 -o mine.cbk
     cbedge bench rate test.npy site.cbk mine.cbk
     cbedge bench latency site.cbk test.npy
+    cbedge bench rate moving.npy long.cbk --track --estimation-snr 10
 """
 
 
@@ -68,6 +72,7 @@ def run_demo(folder: Path, scenario: str, samples: int, bits: int, backend: str)
         name: ue.encode for name, ue in zip([dft.name, *labels], [dft_ue, *ues], strict=True)
     }
     latency = time_in_turns(encoders, test.read(0, len(test)))
+    moving = _tracking(folder / "moving.npy", scenario, CodebookContender(ues[-1]))
     for ue in ues:
         ue.close()
     return {
@@ -75,7 +80,19 @@ def run_demo(folder: Path, scenario: str, samples: int, bits: int, backend: str)
         "scenario": scenario,
         "backend": ues[0].backend,
         "schemes": [asdict(each) | {"latency": latency.get(each.name)} for each in scores],
+        "moving": moving,
     }
+
+
+def _tracking(path: Path, scenario: str, long: CodebookContender) -> list[dict[str, Any]]:
+    """Walking UEs with noisy estimates, whose reports are used a frame late."""
+    if long.bits <= MAX_SEARCH_BITS:
+        return []
+    log.info("== Tracking %d walking UEs.", MOVING_UES)
+    generate(scenario, path, "test", MOVING_UES, slots=SLOTS, speed=3)
+    noisy = Conditions(estimation_snr_db=10)
+    result = measure_over_time(open_channels(path), [long], Timing(), noisy, rivals=False)
+    return [asdict(each) for each in result.scores if each.bits]
 
 
 def demo_table(figures: dict[str, Any]) -> str:
@@ -93,9 +110,15 @@ def demo_table(figures: dict[str, Any]) -> str:
         ]
         for each in figures["schemes"]
     ]
-    return (
-        f"{format_table(header, rows)}\n"
-        f"The files are in {figures['folder']}, and its {_MARKER} says how to go on."
+    tables = [format_table(header, rows)]
+    if figures["moving"]:
+        rows = [
+            [each["name"], each["bits"], f"{each['sgcs']['mean']:.3f}"]
+            for each in figures["moving"]
+        ]
+        tables.append(format_table(["Walking, one frame late", "Bits", "SGCS"], rows))
+    return "\n\n".join(tables) + (
+        f"\nThe files are in {figures['folder']}, and its {_MARKER} says how to go on."
     )
 
 
@@ -103,6 +126,7 @@ def _claim(folder: Path) -> None:
     """The demo replaces files, so it takes only an empty folder or one that it made."""
     folder.mkdir(parents=True, exist_ok=True)
     marker = folder / _MARKER
-    if any(folder.iterdir()) and not (marker.is_file() and marker.read_bytes() == _NOTE.encode()):
+    ours = marker.is_file() and marker.read_bytes().startswith(_NOTE.encode().splitlines()[0])
+    if any(folder.iterdir()) and not ours:
         raise CbedgeError(f"{folder} holds other files. Give the demo a new folder with --folder.")
     marker.write_bytes(_NOTE.encode())

@@ -6,7 +6,8 @@
 
 3GPP's dense-urban channels go through a `UE`, a `Sender`, the loopback interface and a `Receiver`.
 The BS then sends each UE one LDPC block as its report asks, with no outer loop to correct the CQI.
-The UE knows its channel exactly, and the feedback is not delayed.
+The UE knows its channel exactly, and the feedback is not delayed. With --moving, the UEs walk
+and drive, cbedge tracks them, and each block is sent one frame after the report that it uses.
 """
 
 import json
@@ -30,26 +31,32 @@ from cbedge.runtime.metrics import noise_power_at, orthonormal
 BITS, RANK = 124, 4
 ETYPE2_COMBINATIONS = (3, 1)
 PAIR_SNRS_DB = range(-10, 21, 5)
+MOVING_SLOTS = 16
 Scores = dict[str, float]
 
 
-def feed_back(codebook: Codebook, h: np.ndarray, pair_snr_db: float) -> tuple[Links, np.ndarray]:
-    """The precoder and the CQI that the BS holds after each UE's report."""
-    noise_power = noise_power_at(h, pair_snr_db)
-    w = np.zeros((len(h), codebook.rank, *h.shape[2:]), np.complex64)
+def feed_back(codebook: Codebook, h: np.ndarray, noise_power: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The precoder and the CQI that the BS holds after each UE's reports on its frames in h."""
+    w = np.zeros((len(h), codebook.rank, *h.shape[3:]), np.complex64)
     cqi, latest = np.zeros(len(h), int), None
     with (
         UE(codebook) as ue,
         Receiver(codebook) as receiver,
         Sender(codebook, *receiver.address, ue_id=1) as sender,
     ):
-        for n, frame in enumerate(h):
-            sender.send(ue.report(frame, noise_power=noise_power[n]))
-            latest = receiver.wait(ue_id=1, after=latest, timeout=5)
-            if latest is None:
-                raise click.ClickException("A report did not arrive over the loopback interface.")
+        for n, frames in enumerate(h):
+            tracker = ue.track(ahead=1) if len(frames) > 1 else None
+            for frame in frames:
+                for acknowledgement in sender.acknowledgements() if tracker else ():
+                    tracker.acknowledge(acknowledgement)
+                sender.send((tracker or ue).report(frame, noise_power=noise_power[n]))
+                latest = receiver.wait(ue_id=1, after=latest, timeout=60)
+                if latest is None:
+                    raise click.ClickException(
+                        "A report did not arrive over the loopback interface."
+                    )
             w[n, : latest.report.rank], cqi[n] = latest.precoder, latest.report.cqi
-    return Links(h, w, noise_power), cqi
+    return w, cqi
 
 
 def rival_precoders(codebook: Codebook, h: np.ndarray) -> dict[str, np.ndarray]:
@@ -93,18 +100,25 @@ def score(links: Links, cqi: np.ndarray, decoded: np.ndarray) -> Scores:
 
 
 def sweep(codebook: Codebook, h: np.ndarray, snrs: list[float]) -> dict[str, list[Scores]]:
-    """Each scheme's scores at each SNR. cbedge comes first, and then it with the best CQI."""
+    """Each scheme's scores at each SNR. cbedge comes first, and then it with the best CQI.
+
+    h: (ue, slot, rx, subcarrier, antenna). Blocks meet the last slot, which no UE has seen unless
+    it is the only one.
+    """
     curves: dict[str, list[Scores]] = {}
-    rivals = rival_precoders(codebook, h)
+    seen, now = h[:, : max(1, h.shape[1] - 1)], h[:, -1]
+    rivals = rival_precoders(codebook, seen[:, -1])
     for snr in snrs:
         config.seed = 1
-        links, cqi = feed_back(codebook, h, snr)
+        noise_power = noise_power_at(now, snr)
+        w, cqi = feed_back(codebook, seen, noise_power)
+        links = Links(now, w, noise_power)
         decoded = links.send(cqi)
         best = best_cqi(links, cqi, decoded)
         reported, hindsight = score(links, cqi, decoded), score(links, best, best > 0)
         row = {f"cbedge, {codebook.bits} bits": reported, "cbedge, each UE's best CQI": hindsight}
         for name, w in rivals.items():
-            choice, cqi = adapt(h, w, links.noise_power)  # by the rules of cbedge's UE
+            choice, cqi = adapt(seen[:, -1], w, noise_power)  # by the rules of cbedge's UE
             links = replace(links, w=w[np.arange(len(h)), choice])
             row[name] = score(links, cqi, links.send(cqi))
         click.echo(f"{snr:g} dB for each antenna pair:")
@@ -153,6 +167,7 @@ EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--train", type=click.IntRange(1), default=14_000, help="UEs to design from.")
 @click.option("--test", type=click.IntRange(1), default=400, help="Other UEs, to transmit to.")
 @click.option("--pair-snr", type=click.FloatRange(-50, 80), multiple=True, default=PAIR_SNRS_DB)
+@click.option("--moving", is_flag=True, help="Track UEs over time. --channels needs a slot axis.")
 def main(
     folder: Path,
     codebook: Path | None,
@@ -160,6 +175,7 @@ def main(
     train: int,
     test: int,
     pair_snr: tuple[float, ...],
+    moving: bool,
 ) -> None:
     if channels and not codebook:
         raise click.UsageError("Give the --codebook for these channels too.")
@@ -171,13 +187,18 @@ def main(
         design(open_channels(folder / "train.npy"), BITS, rank=RANK).save(codebook)
     if channels is None:
         channels = folder / "test.npy"
-        generate("dense-urban", channels, "test", test)
+        generate("dense-urban", channels, "test", test, slots=MOVING_SLOTS if moving else None)
     loaded, snrs = Codebook.load(codebook), sorted(pair_snr)
-    h = with_rx(open_channels(channels, frame_shape=loaded.frame_shape).read(0, test))
+    opened = open_channels(channels, frame_shape=loaded.frame_shape)
+    slots = opened.slots if moving else 1
+    if moving and slots < 3:
+        raise click.UsageError("--moving needs channels with at least three slots.")
+    h = with_rx(opened.read(0, test * slots))
+    h = h.reshape(-1, slots, *h.shape[1:])
 
     curves = sweep(loaded, h, snrs)
     (folder / "throughput.json").write_text(json.dumps({"pair_snr_db": snrs, "schemes": curves}))
-    title = f"{h.shape[3]} BS ports, {h.shape[1]} UE antennas, LDPC and an LMMSE receiver"
+    title = f"{h.shape[4]} BS ports, {h.shape[2]} UE antennas, LDPC and an LMMSE receiver"
     plot(snrs, curves, title, folder / "throughput.png")
     click.echo(verdict(*list(curves.values())[:2]))
 

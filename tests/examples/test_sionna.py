@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from cbedge.runtime.adaptation import NEEDED_INFORMATION, choose_cqi
 from tests.conftest import ROOT
+from tests.moving import DRIVING, moving, moving_codebook
 from tests.synthetic import noise, synthetic_codebook, ue_frames
 
 
@@ -70,3 +71,13 @@ def test_the_closed_loop_on_a_given_codebook_and_channels(example):
     assert ours[0] < perfect[0]
     assert all(low < high for low, high in etype2)
     assert Path("throughput.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_tracking_beats_late_perfect_feedback_for_driving_ues(example):
+    pytest.importorskip("matplotlib")
+    moving_codebook().save("site.cbk")
+    np.save("h.npy", [moving(14, DRIVING, seed) for seed in range(8)])
+    files = ["--codebook", "site.cbk", "--channels", "h.npy", "--folder", "."]
+    run(example("sionna_link"), *files, "--moving", "--pair-snr", 0)
+    ours, _, *late = json.loads(Path("throughput.json").read_text())["schemes"].values()
+    assert all(ours[0]["throughput"] > each[0]["throughput"] for each in late)
