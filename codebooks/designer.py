@@ -1,15 +1,18 @@
 """From a site's channels to a scored codebook, by any method."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from inspect import signature
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cbedge.codebooks.array_finder import geometry_of
-from cbedge.codebooks.samples import split_samples
+from cbedge.codebooks.samples import TooFewSamplesError, split_samples
 from cbedge.codebooks.validation import validation_scores
 from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.channels import Channels, as_channels
@@ -18,7 +21,7 @@ from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames.geometry import Geometry
-from cbedge.runtime.limits import MAX_RANK, check_range
+from cbedge.runtime.limits import MAX_BITS, MAX_RANK, check_range
 from cbedge.runtime.schemes import METHODS
 from cbedge.runtime.support.progress import log
 
@@ -37,6 +40,7 @@ def design(
     *,
     rank: int = 1,
     array: str | None = None,
+    validation: Channels | ArrayLike | None = None,
     **options: Any,
 ) -> Codebook:
     """Design a codebook, and score it on samples that were kept back from training.
@@ -44,6 +48,7 @@ def design(
     channels: complex (sample, [rx,] subcarrier, antenna), or `open_channels(...)` to stream files.
     rank: the most layers in a report, which share its bits.
     array: the BS array's form, such as "2p,8h,2v". By default it is found from the channels.
+    validation: channels to score on. Then all of `channels` train.
     options: the method's own, such as `seeding` and `epochs` for "cnn".
 
     The same channels, options and seed give the same codebook, on one machine and thread count.
@@ -66,13 +71,27 @@ def design(
 
     rng = np.random.default_rng(seed)
     needed = designer.samples_needed(channels.frame_shape, bits, **options)
-    split = split_samples(channels, needed, rng)
+    held = None if validation is None else _like(as_channels(validation), channels, rank)
+    try:
+        split = split_samples(channels, needed, rng, held)
+    except TooFewSamplesError as error:
+        need = partial(designer.samples_needed, channels.frame_shape, **options)
+        raise CbedgeError(_too_few(error, bits, need, error.needed - needed)) from None
     counts = {
         "training_samples": len(split.training),
         "validation_samples": len(split.validation),
         "blank_samples": len(channels) - len(split.marks),
     }
     log.info("Training on %d samples; %d kept for validation, %d blank left out.", *counts.values())
+    counts["positions"] = len(channels.positions)
+    counts["validation_positions"] = len(np.unique(split.validation.groups))
+    if not split.unseen:
+        counts["validation_positions"] = 0
+        log.warning(
+            "Too few independent positions (%d) to keep one back, so a new user will get less "
+            "than the validation score. Give more users' channels, or --validation.",
+            counts["positions"],
+        )
     if looks_fft_ordered(
         channels.take(split.training.numbers[: sample_size(channels.frame_shape)])
     ):
@@ -95,6 +114,33 @@ def design(
     }
     scores = validation_scores(scheme, geometry, split.validation)
     return Codebook(scheme, encoder_onnx(scheme), record, scores, kept_marks(split.marks))
+
+
+def _like(validation: Channels, training: Channels, rank: int) -> Channels:
+    if validation.frame_shape != training.frame_shape:
+        raise CbedgeError(
+            f"The validation channels have {validation.frame_shape}, but the training channels "
+            f"have {training.frame_shape}. Give both one shape."
+        )
+    _check_rank(rank, validation)
+    return validation
+
+
+def _too_few(error: TooFewSamplesError, bits: int, need: Callable[[int], int], kept: int) -> str:
+    """Longer reports have several small tables, so they can need fewer samples than short ones."""
+
+    def works(size: int) -> bool:
+        try:
+            return need(size) + kept <= error.usable
+        except CbedgeError:
+            return False
+
+    runs = ([*sizes] for can, sizes in groupby(range(1, MAX_BITS + 1), works) if can)
+    ranges = " or ".join(" to ".join(map(str, sorted({run[0], run[-1]}))) for run in runs)
+    return (
+        f"{error.usable} usable samples are too few for {bits} bits, which need at least "
+        f"{error.needed}. Give more channels{f', or ask for {ranges} bits' * bool(ranges)}."
+    )
 
 
 def _check_rank(rank: int, channels: Channels) -> None:

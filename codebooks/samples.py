@@ -14,6 +14,7 @@ from cbedge.runtime.frames.occupancy import without_filler
 
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_SAMPLES = 1000
+_STRETCHES = 30  # a path is kept back in long pieces, since each end touches the training set
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Samples:
     @property
     def groups(self) -> np.ndarray:
         """Labels that a further split must keep together."""
-        return self.channels.groups[self.numbers]
+        return self.channels.positions.labels[self.numbers]
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], description: str) -> np.ndarray:
         """Stream the frames through `function`, which gives one row for each."""
@@ -54,42 +55,74 @@ class Split:
     training: Samples
     validation: Samples
     marks: np.ndarray  # one hash per sample that is not blank
+    unseen: bool = True  # no position is on both sides
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.marks.tobytes()).hexdigest()
 
 
-def split_samples(channels: Channels, codewords: int, rng: np.random.Generator) -> Split:
-    """Leave out blank samples and keep about a tenth back, leaving one per codeword to train on."""
-    _check_enough(len(channels), codewords)
-    everything = Samples(channels, np.arange(len(channels)))
-    marks = everything.map(lambda h: np.where(is_blank(h), 0, sample_marks(h)), "Checking")
-    usable = np.flatnonzero(marks)
-    _check_enough(len(usable), codewords)
-    marks = marks[usable]
+class TooFewSamplesError(CbedgeError):
+    def __init__(self, usable: int, needed: int) -> None:
+        super().__init__(f"{usable} usable samples are too few: it takes at least {needed}.")
+        self.usable, self.needed = usable, needed
 
-    # A copy of a sample, or another symbol of the same drop, would flatter the score.
-    _, first_copy, copy_of = np.unique(marks, return_index=True, return_inverse=True)
-    groups = channels.groups[usable][first_copy][copy_of]
-    most = len(usable) - codewords
+
+def split_samples(
+    channels: Channels, needed: int, rng: np.random.Generator, validation: Channels | None = None
+) -> Split:
+    """Leave out blank samples, and keep about a tenth back unless `validation` is given.
+
+    needed: the fewest samples to train on.
+    """
+    usable, marks = _usable(channels, needed + (validation is None))
+    if validation is not None:
+        numbers, held_marks = _usable(validation, 0)
+        if shared := int(np.isin(held_marks, marks).sum()):
+            raise CbedgeError(
+                f"{shared} of the validation samples are training samples too, which would flatter "
+                "the score. Give other channels, or leave the validation set out."
+            )
+        kept = Samples(validation, numbers).at_most(MOST_VALIDATION_SAMPLES, rng)
+        return Split(Samples(channels, usable), kept, marks)
+
+    positions = channels.positions
+    labels = groups = positions.labels[usable]
+    if positions.in_runs:
+        groups = labels * min(_STRETCHES, len(positions)) // len(positions)
+    most = len(usable) - needed
     wanted = min(max(1, round(VALIDATION_SHARE * len(usable))), MOST_VALIDATION_SAMPLES, most)
-    held = _whole_groups(groups, wanted, rng)
-    if held.sum() > min(most, len(usable) // 2):  # too few groups: take the end of the set
+    held = _whole_groups(groups, wanted, min(most, len(usable) // 2), rng)
+    if not held.any():  # too few positions: take the end of the set
         held = np.arange(len(usable)) >= len(usable) - wanted
-    return Split(Samples(channels, usable[~held]), Samples(channels, usable[held]), marks)
+    unseen = not np.isin(labels[held], labels[~held]).any()
+    kept = Samples(channels, usable[held]).at_most(2 * MOST_VALIDATION_SAMPLES, rng)
+    return Split(Samples(channels, usable[~held]), kept, marks, unseen)
 
 
-def _whole_groups(groups: np.ndarray, wanted: int, rng: np.random.Generator) -> np.ndarray:
+def _usable(channels: Channels, needed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of the samples that are not blank, and their marks."""
+    if not len(channels):
+        raise TooFewSamplesError(0, max(needed, 1))
+    chunks = channels.chunks("Checking")
+    marks = np.concatenate([np.where(is_blank(h), 0, sample_marks(h)) for h in chunks])
+    usable = np.flatnonzero(marks)
+    if not len(usable):
+        raise CbedgeError(
+            f"All {len(channels)} samples are zero, so they hold no channel. Check how they were "
+            "made and saved."
+        )
+    if len(usable) < needed:
+        raise TooFewSamplesError(len(usable), needed)
+    return usable, marks[usable]
+
+
+def _whole_groups(
+    groups: np.ndarray, wanted: int, most: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Which samples are in some random groups: one, and more up to `wanted` samples in all."""
     labels, sizes = np.unique(groups, return_counts=True)
     order = rng.permutation(len(labels))
+    order = order[sizes[order] <= most]
     count = max(1, int(np.searchsorted(np.cumsum(sizes[order]), wanted, side="right")))
     return np.isin(groups, labels[order[:count]])
-
-
-def _check_enough(samples: int, codewords: int) -> None:
-    if samples <= codewords:
-        raise CbedgeError(
-            f"{samples} usable samples are too few for {codewords} codewords and a validation set. "
-            f"Give at least {codewords + 1} ({16 * codewords} is ample), or ask for fewer bits."
-        )

@@ -13,7 +13,8 @@ _LOADING = 1e-5
 
 def draw_users(groups: np.ndarray, users: int, rng: np.random.Generator) -> np.ndarray:
     """Random sets of users, as positions in `groups`: (draw, user). No group is used twice."""
-    _, starts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     if len(starts) < users:
         raise CbedgeError(
             f"{users} users need as many independent samples, and the channels hold "
@@ -21,7 +22,7 @@ def draw_users(groups: np.ndarray, users: int, rng: np.random.Generator) -> np.n
         )
     draws = min(len(starts) // users, MOST_DRAWS)
     chosen = rng.choice(len(starts), (draws, users), replace=False)
-    return starts[chosen] + rng.integers(sizes[chosen])
+    return order[starts[chosen] + rng.integers(sizes[chosen])]
 
 
 def sum_rate(h: np.ndarray, w: np.ndarray, snr_db: np.ndarray) -> np.ndarray:

@@ -73,10 +73,11 @@ def measure_rate(
     found = survey(channels, marks, allow_training)
     if users:
         rng = np.random.default_rng(conditions.seed)
-        draws = found.usable[draw_users(channels.groups[found.usable], users, rng)]
+        draws = found.usable[draw_users(channels.positions.labels[found.usable], users, rng)]
     learned, records = csinet[1].train(split, conditions.seed) if csinet else ([], [])
     setting = (
         len(found.usable),
+        len(channels.positions),
         len(channels) - len(found.usable),
         conditions,
         users,

@@ -21,6 +21,7 @@ PLOTS = SGCS_PLOT, RATE_PLOT, SUM_RATE_PLOT = "sgcs-bits", "rate-snr", "sum-rate
 @dataclass(frozen=True)
 class RateResult:
     samples: int
+    positions: int  # independent ones, which the intervals rest on
     blank_samples: int
     conditions: Conditions
     users: int | None
@@ -61,6 +62,7 @@ class RateResult:
         conditions = self.conditions
         notes = [
             f"Scored {self.samples} samples, and left out {self.blank_samples} blank ones.",
+            f"The intervals rest on {self.positions} independent positions.",
             *LEGEND,
             f"Array: {self.array}, {self.array_source} (--array changes it).",
         ]

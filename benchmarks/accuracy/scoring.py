@@ -144,8 +144,8 @@ def _delivered(
 
 
 def batches(channels: Channels) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The samples that are not blank, with zeros on unused subcarriers, and their groups."""
-    groups, step = channels.groups, _batch_size(channels)
+    """The samples that are not blank, with zeros on unused subcarriers, and their positions."""
+    groups, step = channels.positions.labels, _batch_size(channels)
     for chunk in channels.chunks("Scoring"):
         usable = np.flatnonzero(~is_blank(chunk))
         for start in range(0, len(usable), step):

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 _STEPS = 10_000
+_MOST_GROUPS = 4096  # further ones join these, which leaves them independent
 
 
 @dataclass(frozen=True)
@@ -26,39 +27,23 @@ class Tally:
     def __init__(self, ceilings: ArrayLike) -> None:
         self._step = np.asarray(ceilings, float) / _STEPS
         self._histograms = np.zeros((len(self._step), _STEPS + 1), np.int64)
-        # Each group is one row (n, S...). The last stays open, as the next batch may continue it.
-        self._open = np.zeros(1 + len(self._step))
-        self._open_label = None
-        self._products = np.zeros((len(self._open), len(self._open)))
-        self._totals = np.zeros(len(self._open))
-        self._groups = 0
+        self._sums = np.zeros((_MOST_GROUPS, 1 + len(self._step)))  # a row is (n, S...)
 
     def add(self, scores: np.ndarray, groups: np.ndarray) -> None:
-        """scores: (sample, column). groups: (sample,), ascending over the whole stream."""
+        """scores: (sample, column). groups: (sample,), labels from 0."""
         steps = np.clip(np.rint(scores / self._step), 0, _STEPS).astype(int)
         np.add.at(self._histograms, (np.arange(len(self._step)), steps), 1)
-
-        labels, starts = np.unique(groups, return_index=True)
-        rows = np.add.reduceat(np.column_stack([np.ones(len(scores)), scores]), starts)
-        self._totals += rows.sum(0)
-        self._groups += len(labels)
-        if labels[0] == self._open_label:
-            rows[0] += self._open
-            self._groups -= 1
-        else:
-            rows = np.vstack([self._open, rows])
-        self._products += rows[:-1].T @ rows[:-1]
-        self._open, self._open_label = rows[-1], labels[-1]
+        rows = np.column_stack([np.ones(len(scores)), scores])
+        np.add.at(self._sums, groups % _MOST_GROUPS, rows)
 
     def statistics(self) -> list[Statistic]:
         """One per column."""
-        count, means = self._totals[0], self._totals[1:] / self._totals[0]
+        sizes, sums = np.split(self._sums[self._sums[:, 0] > 0], [1], axis=1)
+        count, groups = sizes.sum(), len(sizes)
+        means = sums.sum(0) / count
         p5 = (self._histograms.cumsum(1) >= 0.05 * count).argmax(1) * self._step
         margins = [None] * len(means)
-        if self._groups > 1:
-            products = self._products + np.outer(self._open, self._open)
-            spread = products.diagonal()[1:] - 2 * means * products[0, 1:]
-            spread += means**2 * products[0, 0]
-            error = np.sqrt(np.maximum(spread, 0) * self._groups / (self._groups - 1)) / count
-            margins = (stdtrit(self._groups - 1, 0.975) * error).tolist()
+        if groups > 1:
+            error = np.sqrt(((sums - sizes * means) ** 2).sum(0) * groups / (groups - 1)) / count
+            margins = (stdtrit(groups - 1, 0.975) * error).tolist()
         return list(map(Statistic, means.tolist(), margins, p5.tolist()))

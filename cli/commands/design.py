@@ -10,6 +10,8 @@ import click
 from cbedge.cli.channel_options import open_files, reading_options
 from cbedge.cli.figures import json_option, show
 
+_ENOUGH_POSITIONS = 20
+
 
 class _Methods(click.Choice):
     """Looked up when first needed, so that other commands start without NumPy."""
@@ -39,6 +41,13 @@ class _Methods(click.Choice):
     show_default="found from the channels",
     help="The array's axes, slowest in port order first, as in 32h or 2p,8h,2v.",
 )
+@click.option(
+    "--validation",
+    metavar="FILE",
+    type=Path,
+    multiple=True,
+    help="Score on these channels, read with the same options, and train on all of CHANNELS.",
+)
 @click.option("--seed", type=click.IntRange(0), default=0, help="One seed gives one codebook.")
 @click.option(
     "--subband-size",
@@ -62,6 +71,7 @@ def command(
     method: str,
     rank: int,
     array: str | None,
+    validation: tuple[Path, ...],
     seed: int,
     subband_size: int | None,
     seeding: str | None,
@@ -73,13 +83,15 @@ def command(
     from cbedge.codebooks import design
     from cbedge.runtime.support.files import check_output
 
-    check_output(output, *channels)
+    check_output(output, *channels, *validation)
     if output.exists() and output.suffix.lower() != ".cbk":
         raise click.ClickException(f"{output} exists, and is not a .cbk file. Give another name.")
     options = {"subband_size": subband_size, "seeding": seeding, "epochs": epochs}
     given = {name: value for name, value in options.items() if value is not None}
+    training = open_files(channels, reading)
+    held = open_files(validation, reading, training.frame_shape) if validation else None
     codebook = design(
-        open_files(channels, reading), bits, method, seed, rank=rank, array=array, **given
+        training, bits, method, seed, rank=rank, array=array, validation=held, **given
     )
     codebook.save(output)
 
@@ -93,5 +105,16 @@ def command(
     if rank > 1:
         means = (f"{scores[f'rank_{each}_sgcs']:.3f} at rank {each}" for each in range(2, rank + 1))
         text += f"\nThat is rank 1. The layers' mean SGCS is {', '.join(means)}."
+    text += f"\n{_positions(codebook.design, bool(validation))}"
     figures = {"fingerprint": codebook.fingerprint, "scores": scores, "design": codebook.design}
     show({"method": method, "bits": bits, "rank": rank, **figures}, text, as_json)
+
+
+def _positions(record: dict[str, Any], own_file: bool) -> str:
+    count, unseen = record["positions"], record["validation_positions"]
+    text = f"The channels hold {count} independent position{'s' * (count > 1)}"
+    if not unseen:
+        return f"{text}, so that score is not for a new user."
+    rough = ", so it is only a rough guide" * (unseen < _ENOUGH_POSITIONS)
+    source = "in the validation set" if own_file else "that training did not see"
+    return f"{text}. The score is on {unseen} {source}{rough}."

@@ -43,13 +43,13 @@ def inspect_channels(channels: Channels, array: str | None = None) -> Findings:
         "rx": channels.rx,
         "subcarriers": subcarriers,
         "antennas": antennas,
-        "groups": len(np.unique(channels.groups)),
+        "groups": len(channels.positions),
         "blank_samples": len(channels) - len(usable),
     }
     rows = [
         ("Channels", channels.sizes),
         ("Axes", f"--axes {figures['axes']}"),
-        ("Independent groups", str(figures["groups"])),
+        ("Independent positions", str(figures["groups"])),
         ("Blank samples", _count_with_first(energy == 0)),
     ]
     if not len(usable):

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cbedge.runtime.channels.layout import Layout, Shape, own_axes
+from cbedge.runtime.channels.positions import Positions, find_positions, signatures
 from cbedge.runtime.errors import CbedgeError
-from cbedge.runtime.frames import FrameShape, as_array, at_unit_scale
+from cbedge.runtime.frames import FrameShape, as_array, at_unit_scale, is_blank
 from cbedge.runtime.limits import MAX_RX, check_frame_shape, check_range
 from cbedge.runtime.support.progress import track
 
@@ -62,8 +64,17 @@ class Channels(ABC):
 
     @property
     def groups(self) -> np.ndarray:
-        """An ascending label per sample. Samples with one label are near copies of each other."""
+        """An ascending label per sample. By the layout, one label is one UE or one drop."""
         return np.arange(len(self)) // self.slots
+
+    @cached_property
+    def positions(self) -> Positions:
+        """`groups`, joined where the values show near copies. It takes a pass over the samples."""
+        found = [(signatures(frames), is_blank(frames)) for frames in self.chunks("Comparing")]
+        if not found:
+            return Positions(self.groups)
+        signs, blank = map(np.concatenate, zip(*found, strict=True))
+        return find_positions(signs, self.groups, blank)
 
     @property
     def run_starts(self) -> np.ndarray:

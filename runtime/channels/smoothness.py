@@ -17,6 +17,7 @@ def sample_size(frame_shape: FrameShape, rx: int = 1) -> int:
 
 
 def looks_fft_ordered(frames: np.ndarray) -> bool:
+    frames = cleared(frames)
     return FAR_SMOOTHER * largest_jump(np.fft.fftshift(frames, axes=-2)) < largest_jump(frames)
 
 
@@ -26,12 +27,13 @@ def largest_jump(frames: np.ndarray) -> float:
     That is 0 where the direction does not change, and beside an unused subcarrier. Those that no
     frame uses are passed over, so that guard bands in mid-band hide no jump.
 
-    frames: (sample, [rx,] subcarrier, antenna), none blank. a and b hold all antenna pairs.
+    frames: (sample, [rx,] subcarrier, antenna). a and b hold all antenna pairs.
     """
     frames = with_rx(cleared(frames)).swapaxes(1, 2).reshape(len(frames), frames.shape[-2], -1)
     frames = frames[:, frames.any((0, 2))]
     power = row_power(frames)
-    mean_power = power.mean(1, keepdims=True)
+    mean_power = power.sum(1, keepdims=True) / max(power.shape[1], 1)
+    mean_power[mean_power == 0] = 1
     h = frames * (mean_power[..., None] ** -0.5).astype(np.float32)
     jumps = power[:, 1:] * power[:, :-1] / mean_power**2 - received_power(
         h[:, 1:], h[:, :-1].conj()

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.synthetic import multipath
+from tests.synthetic import multipath, noise
 
 H = multipath(40, 128, 8)
 
@@ -28,7 +28,6 @@ def test_it_points_out_fft_order(cbedge):
 
 
 def test_when_it_asks_for_the_axes_cbedges_own_order_is_on_offer(cbedge):
-    np.save("h.npy", multipath(200, 16, 32))
+    np.save("h.npy", noise((200, 2, 16, 32)))
     error = cbedge("design", "h.npy", "--bits", 3, "-o", "site.cbk", fails=True).stderr
-    assert "--antennas" in error
-    assert "--axes sample,subcarrier,antenna (frames of 16 x 32)" in error
+    assert "--axes sample,rx,subcarrier,antenna (frames of 16 x 32)" in error

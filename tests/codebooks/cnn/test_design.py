@@ -61,7 +61,7 @@ def test_the_delay_window_follows_a_timing_offset():
 @pytest.mark.parametrize(
     ("channels", "arguments", "message"),
     [
-        (TRAIN[:60], {"bits": 6}, "60 usable samples are too few for 64 codewords"),
+        (TRAIN[:60], {"bits": 6}, "60 usable samples are too few for 6 bits"),
         (TRAIN, {"bits": 13}, "bits must be from 1 to 12"),
         (TRAIN[:, :1], {"bits": 2}, "single subcarrier"),
         (TRAIN, {"bits": 2, "seeding": "best"}, "no seeding 'best'"),
