@@ -101,7 +101,14 @@ def design(
         log.info("The array looks like %s. --array says otherwise.", geometry)
     if "geometry" in signature(designer.fit).parameters:
         options["geometry"] = geometry
-    scheme, record = designer.fit(split.training, split.validation, bits, rng, **options)
+    fit = partial(designer.fit, bits=bits, rng=rng, **options)
+    scheme, record = fit(split.training, split.validation)
+    scores = validation_scores(scheme, geometry, split.validation)
+    if folds := split.folds(needed, rng):
+        log.info("So few positions are scored in turn, by designing %d more times.", len(folds))
+        turns = [validation_scores(fit(*fold)[0], geometry, fold[1]) for fold in folds]
+        scores = {name: float(np.mean([each[name] for each in turns])) for name in scores}
+        counts["validation_positions"] = counts["positions"]
 
     record = {
         "cbedge": version("cbedge"),
@@ -112,7 +119,6 @@ def design(
         **counts,
         **record,
     }
-    scores = validation_scores(scheme, geometry, split.validation)
     return Codebook(scheme, encoder_onnx(scheme), record, scores, kept_marks(split.marks))
 
 

@@ -14,6 +14,7 @@ from cbedge.runtime.frames.occupancy import without_filler
 
 VALIDATION_SHARE = 0.1
 MOST_VALIDATION_SAMPLES = 1000
+_FOLDS, _FOLD_SAMPLES = 4, 2000
 _STRETCHES = 30  # a path is kept back in long pieces, since each end touches the training set
 
 
@@ -60,6 +61,29 @@ class Split:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.marks.tobytes()).hexdigest()
+
+    def folds(self, needed: int, rng: np.random.Generator) -> list[tuple[Samples, Samples]]:
+        """Training and validation sets that keep each position back in turn.
+
+        There are none unless validation has many samples of only a few positions.
+        """
+        channels, held = self.training.channels, len(np.unique(self.validation.groups))
+        own = self.unseen and self.validation.channels is channels
+        if not own or held >= min(_FOLDS + 1, len(self.validation)):
+            return []
+        labels, count = channels.positions.labels, len(channels.positions)
+        turns = np.where(labels < 0, -1, labels * min(_FOLDS, count) // count)
+        sides = [((turns >= 0) & (turns != turn), turns == turn) for turn in range(turns.max() + 1)]
+        if any(training.sum() < needed for training, _ in sides):
+            return []
+        sizes = max(4 * needed, _FOLD_SAMPLES), MOST_VALIDATION_SAMPLES
+        return [
+            (
+                Samples(channels, np.flatnonzero(training)).at_most(sizes[0], rng),
+                Samples(channels, np.flatnonzero(validation)).at_most(sizes[1], rng),
+            )
+            for training, validation in sides
+        ]
 
 
 class TooFewSamplesError(CbedgeError):

@@ -116,5 +116,6 @@ def _positions(record: dict[str, Any], own_file: bool) -> str:
     if not unseen:
         return f"{text}, so that score is not for a new user."
     rough = ", so it is only a rough guide" * (unseen < _ENOUGH_POSITIONS)
-    source = "in the validation set" if own_file else "that training did not see"
+    source = "that training did not see" if unseen < count else "kept back in turn"
+    source = "in the validation set" if own_file else source
     return f"{text}. The score is on {unseen} {source}{rough}."

@@ -1,6 +1,7 @@
 """Ranks the readings of an array by how far its values bear each out.
 
-A score is in log odds. The weights come from a logistic fit to simulated channels in random order.
+A score is in log odds. The weights began as a logistic fit to channels stored in random order,
+such as those of tests/random_layouts.py.
 """
 
 from collections.abc import Iterator
@@ -8,14 +9,7 @@ from itertools import product
 
 from cbedge.runtime.channels.evidence import Axis, look_along
 from cbedge.runtime.channels.glimpse import Glimpse
-from cbedge.runtime.channels.layout import (
-    FRAME_NAMES,
-    TIME_NAMES,
-    Layout,
-    Names,
-    known_axes,
-    own_axes,
-)
+from cbedge.runtime.channels.layout import FRAME_NAMES, Layout, Names, known_axes, own_axes
 from cbedge.runtime.limits import MAX_ANTENNAS, MAX_RX, MAX_SUBCARRIERS
 
 _ARRAYS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -69,12 +63,13 @@ def _score(axes: Names, seen: list[Axis], known: bool, unit_rows: bool) -> float
     """unit_rows: the array's rows have unit norm, so their phases may be arbitrary."""
     named = list(zip(axes, seen, strict=True))
     rx, band, array = (dict(named).get(name, Axis()) for name in FRAME_NAMES)
-    rest = [each for name, each in named if name not in FRAME_NAMES and each.length > 1]
+    others = [(name, each) for name, each in named if name not in FRAME_NAMES and each.length > 1]
     # Noise shrinks every step alike, so smoothness is measured against the strongest sign.
     top = max(0.05, *(max(abs(each.step), each.bend) for each in seen))
     own = known and axes[-2:] == FRAME_NAMES[1:]
-    times = [each for name, each in named if name in TIME_NAMES and each.length > 1]
+    times = [each for name, each in others if name != "sample"]
 
+    # What the shape says.
     score = 4.2 * known + 4.4 * (known and axes[1:3] == ("symbol", "rx") and seen[1].length > 1)
     score -= 3.1 * (array.length not in _ARRAYS) + 5.5 * (array.length == 1)
     score -= 1.9 * (1 < band.length < 12) + 2.2 * (band.length == 14)  # a slot's symbols
@@ -84,16 +79,17 @@ def _score(axes: Names, seen: list[Axis], known: bool, unit_rows: bool) -> float
         score -= 4 * (band.length < array.length > 64) + 4 * (rx.length > array.length and not own)
         return score + 9 * known + 8 * first * (1 + own) - 3 * (axes[1:3] == ("antenna", "rx"))
 
+    # What the values say of the band, the array, the UE's antennas and time.
     delays = 4.2 * (band.smoothness / top - 1) + 4.8 * band.order + 2.3 * band.lag
     delays += 1.9 * max(-0.5, min(array.width - band.width, 0.5)) - 3.9 * band.is_still
     score += (band.length > 1) * (max(delays, 0) if unit_rows else delays) - 1.1 * own
     score += 3 * array.bend + 1.5 * min(array.order, 0) - 5.3 * array.unevenness
     score += 1.3 * array.width - 5 * array.is_still - 2.1 * (array.length <= 4)
-    score += 0.8 * (array.length > band.length > 1) + 0.3 * (axes[0] == "sample") - 2.5 * (not rest)
+    score += 0.8 * (array.length > band.length > 1) + 0.3 * (axes[0] == "sample")
     score -= 2.4 * rx.unevenness + 4.1 * (rx.length > array.length)
     score -= 3.9 * (not times) * max(rx.step.real / top, 0) ** 2 + 3 * rx.is_still
-    score -= 3 * sum(each.unevenness for each in times)
-    for each in rest:  # samples, which should look like neither a band nor an array
+    score -= 3 * sum(each.unevenness for each in times) + 2.5 * (not others)
+    for _, each in others:  # samples, which should look like neither a band nor an array
         rough = 1 - each.smoothness / top
         score -= 3.4 * max(each.order, 0) * (1 - each.unevenness) * rough
         score -= (1.9 * max(each.lag, 0) + 3 * abs(each.lag)) / (1 + own)

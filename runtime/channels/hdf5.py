@@ -1,6 +1,7 @@
 """HDF5 files, and MATLAB's -v7.3, which is HDF5 with its axes reversed."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -96,6 +97,11 @@ class _Dataset(Stored):
         if not self._unpacked and min(self._chunks[axis], self.shape[axis]) > most:
             self._unpacked = self._unpack()
         return self._unpacked.step(axis, most) if self._unpacked else min(self._chunks[axis], most)
+
+    def cost(self, sides: Sequence[int]) -> int:
+        """Whole chunks are inflated."""
+        touched = zip(sides, self._chunks, self.shape, strict=True)
+        return super().cost([min(side + chunk - 1, length) for side, chunk, length in touched])
 
     def _unpack(self) -> Raw:
         with scratch_file(self._dataset.nbytes) as scratch:

@@ -68,8 +68,8 @@ def find_positions(signs: np.ndarray, groups: np.ndarray, blank: np.ndarray) -> 
 
     # Copies out of order lie much closer than all else does. A crowd has pairs at every distance.
     within, around = (np.searchsorted(distances, scale * _RADII) for scale in (1, 3))
-    apart = (within > 10 + 4 * (around - within)) & (around < len(distances))
-    if apart.any():
+    apart = within / (10 + 4 * (around - within)) * (around < len(distances))
+    if apart.max() > 1:
         found.append(_clusters(signs, 1.5 * _RADII[apart.argmax()]))
 
     labels[~blank] = _joined(found)

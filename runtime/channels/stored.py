@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -37,6 +37,10 @@ class Stored(ABC):
         """How many positions along `axis`, up to `most`, are best read together."""
         return 1
 
+    def cost(self, sides: Sequence[int]) -> int:
+        """About how many bytes it takes to read a box with these sides."""
+        return math.prod(sides) * self.dtype.itemsize
+
 
 class InMemory(Stored):
     def __init__(self, values: np.ndarray) -> None:
@@ -58,6 +62,9 @@ class Reversed(Stored):
     def step(self, axis: int, most: int) -> int:
         return self._stored.step(len(self.shape) - 1 - axis, most)
 
+    def cost(self, sides: Sequence[int]) -> int:
+        return self._stored.cost(sides[::-1])
+
 
 class Parts(Stored):
     """Complex values from two real arrays of one shape."""
@@ -71,6 +78,9 @@ class Parts(Stored):
 
     def step(self, axis: int, most: int) -> int:
         return max(part.step(axis, most) for part in self._parts)
+
+    def cost(self, sides: Sequence[int]) -> int:
+        return sum(part.cost(sides) for part in self._parts)
 
 
 class Raw(Stored):

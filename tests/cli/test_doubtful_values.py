@@ -77,7 +77,7 @@ def test_the_first_remedy_on_an_angle_axis_works(cbedge, stored):
 def test_users_who_stand_still_are_few_positions(cbedge, shuffled):
     h = standing(8, 60)
     h = np.random.default_rng(0).permutation(h) if shuffled else h
-    assert "8 independent positions. The score is on 1 that" in designed(cbedge, h)
+    assert "8 independent positions. The score is on 8 kept back" in designed(cbedge, h)
     assert re.search(r"Independent positions +8\n", cbedge("inspect", "train.npy").stdout)
 
 

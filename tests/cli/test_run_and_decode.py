@@ -71,7 +71,8 @@ def test_with_no_output_the_indices_are_printed(cbedge, any_site):
 )
 def test_the_guard_names_the_option_that_mends_a_misreading(cbedge, site, misread, remedy):
     np.save("h.npy", misread)
-    error = cbedge("run", site, "h.npy", "-o", "f.npz", fails=True).stderr
+    own_order = "--axes=sample,subcarrier,antenna"
+    error = cbedge("run", site, "h.npy", "-o", "f.npz", own_order, fails=True).stderr
     assert " ".join(remedy) in error
     assert "--fft-order" not in error  # it changes nothing for a wideband beam
     assert not Path("f.npz").exists()
