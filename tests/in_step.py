@@ -27,7 +27,7 @@ def record(count, path):
     for slot in range(int(count)):
         frame = h[abs(slot % 1998 - 999)] + 0.1 * noise(h.shape[1:], slot)
         report = tracker.report(frame, rank=1 + slot // 50 % 2)
-        expected = tracker._chain._states[slot].w.repeat(np.diff(codebook.scheme.edges), axis=1)
+        expected = tracker._in_use.repeat(np.diff(codebook.scheme.edges), axis=1)
         if slot % 97 != 96:
             follower.take(report)
             rows.append((report.index, report.rank, report.sequence, digest(expected)))

@@ -6,7 +6,7 @@ from cbedge.runtime.report import SEQUENCES, Acknowledgement, lead
 from cbedge.runtime.tracking.payload import FARTHEST
 from cbedge.runtime.tracking.state import State
 
-MOST_UNCONFIRMED = 20  # then a report starts afresh, which heals a loss that nobody told of
+MOST_UNCONFIRMED = 14  # then a report starts afresh, which heals a loss that nobody told of
 
 
 class Silence:
@@ -61,6 +61,10 @@ class Chain:
         if self._base not in self._states or self._count - self._confirmed >= MOST_UNCONFIRMED:
             return 0, None
         return self._count - self._base, self._states[self._base]
+
+    @property
+    def knows_of_no_loss(self) -> bool:
+        return self._base == self._count - 1
 
     def add(self, state: State, distance: int) -> int:
         """Record the report that is sent, and return its sequence number."""

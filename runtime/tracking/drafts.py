@@ -7,7 +7,7 @@ import numpy as np
 from cbedge.runtime.backends.cpu import aiming, refine
 from cbedge.runtime.backends.cpu.compiled import Direct
 from cbedge.runtime.report import Report
-from cbedge.runtime.tracking.payload import AFRESH, Part, Update
+from cbedge.runtime.tracking.payload import AFRESH, QUIET_BITS, Part, Update
 from cbedge.runtime.tracking.state import SIZE_STEPS, Layer, Rules, State
 
 _SCALES = np.array(SIZE_STEPS)
@@ -20,12 +20,13 @@ _aim_from, _best_scale, _layer_gain, _best_words = map(
 class Draft(NamedTuple):
     update: Update
     state: State
-    gains: list[float]  # each layer's SGCS
+    w: np.ndarray  # what the BS would use: the state's precoder, unless that is quiet
+    gains: list[float]  # its SGCS in each layer
 
 
-def fresh_draft(rules: Rules, e: np.ndarray, rank: int, bits: int) -> Draft:
+def fresh_draft(rules: Rules, e: np.ndarray, rank: int, bits: int, quiet: bool = False) -> Draft:
     """The ordinary report that leaves one bit free. e: the frame's directions."""
-    shares = rules.payloads.shares(rank, bits, 0)
+    shares = rules.payloads.shares(rank, bits - QUIET_BITS * quiet, 0)
     widths = rules.payloads.first.widths(shares[0])
     parts = [Part(AFRESH, _best_words(e[:1], refine.ANY_BEAM, widths, rules.first), shares[0])]
     state = rules.begun(None, rank, int(parts[0].words[0]))
@@ -33,17 +34,23 @@ def fresh_draft(rules: Rules, e: np.ndarray, rank: int, bits: int) -> Draft:
         if number:
             parts.append(_restarted(rules, e, state, number, share))
         rules.set_layer(state, number, parts[-1], None)
-    return _judged(e, Update(0, parts), state)
+    update = Update(0, parts, quiet)
+    return judged(e, update, rules.finished(state, update, None), state.w)
 
 
 def reported_draft(rules: Rules, e: np.ndarray, report: Report) -> Draft:
     """The same, from another back end's search."""
     update = rules.payloads.unpack(report.index, report.rank, report.bits + 1)
-    return _judged(e, update, rules.applied(update, None))
+    state = rules.applied(update, None)
+    return judged(e, update, state, state.w)
 
 
-def _judged(e: np.ndarray, update: Update, state: State) -> Draft:
-    return Draft(update, state, [_layer_gain(e, state.w, n) for n in range(len(state.w))])
+def judged(e: np.ndarray, update: Update, state: State, w: np.ndarray) -> Draft:
+    return Draft(update, state, w, layer_gains(e, w))
+
+
+def layer_gains(e: np.ndarray, w: np.ndarray) -> list[float]:
+    return [_layer_gain(e, w, layer) for layer in range(len(w))]
 
 
 def refining_draft(
@@ -75,7 +82,8 @@ def refining_draft(
             return None
         parts.append(part)
         gains.append(gain)
-    return Draft(Update(distance, parts), state, gains)
+    update = Update(distance, parts)
+    return Draft(update, rules.finished(state, update, base), state.w, gains)
 
 
 def _refined(

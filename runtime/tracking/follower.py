@@ -66,7 +66,12 @@ class Follower:
                 self._early[sequence] = self._rules.payloads.unpack(*payload), report
             while ready := self._decode_one():
                 number, state, source = ready
-                if held is None or lead(number, held) > 0:
+                if state.quiet:  # it keeps the precoder of the report before, if that is held
+                    if held == (number - 1) % SEQUENCES and len(state.w) == len(
+                        self.subband_layers
+                    ):
+                        held, self.report = number, source
+                elif held is None or lead(number, held) > 0:
                     held, self.report, self.subband_layers = number, source, state.w
             _keep_last(self._early, _KEPT_EARLY)
             _keep_last(self._states, _KEPT_STATES)

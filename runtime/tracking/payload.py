@@ -14,7 +14,8 @@ from cbedge.runtime.tracking.steps import step_scheme
 SMALLER, SAME, LARGER, AFRESH = range(4)  # a layer's mode: its terms' size, or a new start
 MODE_BITS, DISTANCE_BITS = 2, 4
 FARTHEST = 1 + (1 << DISTANCE_BITS)
-_JUMP_BITS = MODE_BITS + DISTANCE_BITS  # AFRESH in the first layer, and then the distance - 2
+# AFRESH in the first layer is an escape. Then 1 is a quiet fresh start, or 0 and the distance - 2.
+QUIET_BITS, _JUMP_BITS = MODE_BITS + 1, MODE_BITS + 1 + DISTANCE_BITS
 
 _narrowed, _widened = Direct(narrowed), Direct(widened)
 
@@ -34,6 +35,7 @@ class Part(NamedTuple):
 class Update(NamedTuple):
     distance: int  # it builds on the report this many before it, or with 0 on none
     parts: list[Part]
+    quiet: bool = False  # a fresh start whose precoder is not used until it has been refined
 
 
 class Coder:
@@ -84,8 +86,10 @@ class Payloads:
 
     def pack(self, update: Update) -> int:
         index = int(update.distance > 0)
-        if update.distance > 1:
-            index = join([index, AFRESH, update.distance - 2], [1, MODE_BITS, DISTANCE_BITS])
+        if update.quiet:
+            index = join([1, AFRESH, 1], [1, MODE_BITS, 1])
+        elif update.distance > 1:
+            index = join([1, AFRESH, 0, update.distance - 2], [1, MODE_BITS, 1, DISTANCE_BITS])
         for layer, (mode, words, share) in enumerate(update.parts):
             if update.distance:
                 index = index << MODE_BITS | mode
@@ -105,11 +109,14 @@ class Payloads:
 
         distance = take(1)
         mode = take(MODE_BITS) if distance else AFRESH
-        if distance and mode == AFRESH:
+        quiet = bool(distance and mode == AFRESH and take(1))
+        if quiet:
+            distance, bits = 0, bits - QUIET_BITS
+        elif distance and mode == AFRESH:
             distance, mode = 2 + take(DISTANCE_BITS), take(MODE_BITS)
         for layer, share in enumerate(self.shares(rank, bits, distance)):
             mode = take(MODE_BITS) if layer and distance else mode
-            if distance and mode == AFRESH and (not layer or share < self.fewest_bits):
+            if mode == AFRESH and ((distance and not layer) or share < self.fewest_bits):
                 raise NoUpdateError
             parts.append(Part(mode, self._coder(layer, mode).unpack(take(share), share), share))
-        return Update(distance, parts)
+        return Update(distance, parts, quiet)

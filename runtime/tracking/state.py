@@ -15,6 +15,7 @@ from cbedge.runtime.tracking.payload import AFRESH, Part, Payloads, Update
 
 SIZE_STEPS = (0.75, 1.0, 1 / 0.75)  # by mode
 _SMALLEST, _LARGEST = 0.004, 0.7  # beside a sum of norm 1
+_QUIET_REPORTS = 2  # by then a new start has caught up with the ageing precoder
 _SIZE_AFTER_ONE_BIT = 1.5  # what a fresh layer leaves falls with the root of its bits
 
 _started, _coasted, _pushed, _settle = map(
@@ -31,6 +32,7 @@ class State(NamedTuple):
     beam: int  # the last fresh report's first beam, whose carrier turns every term
     layers: list[Layer]  # any beyond the report's rank wait for it to rise again
     w: np.ndarray  # the report's precoder: orthonormal complex64 (layer, subband, antenna)
+    quiet: int = 0  # for this many reports, this one included, the earlier precoder stays in use
 
 
 class Rules:
@@ -55,6 +57,13 @@ class Rules:
             if base and part.mode != AFRESH:
                 before = self.coasted(base.layers[number], update.distance)
             self.set_layer(state, number, part, before)
+        return self.finished(state, update, base)
+
+    def finished(self, state: State, update: Update, base: State | None) -> State:
+        if update.quiet:
+            return state._replace(quiet=_QUIET_REPORTS)
+        if base and base.quiet and update.distance == 1 and len(base.w) == len(state.w):
+            return state._replace(quiet=base.quiet - 1)
         return state
 
     def begun(self, base: State | None, rank: int, beam: int = 0) -> State:

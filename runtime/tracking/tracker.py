@@ -14,8 +14,16 @@ from cbedge.runtime.errors import CbedgeError, UnusableFrameError
 from cbedge.runtime.report import Acknowledgement, Report
 from cbedge.runtime.requests import checked_noise
 from cbedge.runtime.tracking.chain import Chain
-from cbedge.runtime.tracking.drafts import Draft, fresh_draft, refining_draft, reported_draft
+from cbedge.runtime.tracking.drafts import (
+    Draft,
+    fresh_draft,
+    judged,
+    layer_gains,
+    refining_draft,
+    reported_draft,
+)
 from cbedge.runtime.tracking.odds import Odds
+from cbedge.runtime.tracking.payload import QUIET_BITS
 from cbedge.runtime.tracking.predictor import Predictor
 from cbedge.runtime.tracking.state import Rules, State
 
@@ -34,6 +42,7 @@ class Tracker:
         self._ue, self._rules, self._chain = ue, rules, Chain(first_sequence)
         self._predictor = Predictor(ahead, ue.codebook.array, ue.backend == "reference")
         self._odds: dict[tuple[int, int], Odds] = {}  # by rank and bits
+        self._in_use = np.empty(0)  # the precoder after the last report
 
     def report(
         self,
@@ -52,7 +61,7 @@ class Tracker:
         distance, base = self._chain.base()
         drafts = [self._best_draft(h, e, each, bits, distance, base) for each in ranks]
         best, cqi = (0, None) if noise is None else self._adapt(h, drafts, noise / scale / scale)
-        update, state, _ = drafts[best]
+        update, state, self._in_use, _ = drafts[best]
         index = self._rules.payloads.pack(update)
         return Report(index, bits, ranks[best], cqi, self._chain.add(state, update.distance))
 
@@ -81,7 +90,7 @@ class Tracker:
         sinr, edges = np.zeros((1, len(drafts), ranks[-1], h.shape[1])), self._rules.first.edges
         noise_power = max(noise_power, _LEAST_NOISE)
         for draft, out in zip(drafts, sinr[0], strict=True):
-            band = _layer_sinr(h, draft.state.w, edges, noise_power, out)
+            band = _layer_sinr(h, draft.w, edges, noise_power, out)
         best, cqi = best_candidate(sinr, band * np.array([ranks]))
         return best.item(), cqi.item()
 
@@ -92,6 +101,11 @@ class Tracker:
         refining = (
             refining_draft(self._rules, e, base, distance, bits, odds.enough) if base else None
         )
+        if refining and refining.state.quiet:
+            refining = judged(e, refining.update, refining.state, self._in_use)
+        if not base and self._may_start_quietly(e, rank, bits, odds):
+            update, state, *_ = fresh_draft(self._rules, e, rank, bits, quiet=True)
+            return judged(e, update, state, self._in_use)
         if refining and odds.skips_fresh(refining.gains):
             return refining
         if self._ue.backend == "cpu":  # which need not find the directions again
@@ -100,3 +114,10 @@ class Tracker:
             fresh = reported_draft(self._rules, e, self._ue.report(h, rank=rank, bits=bits - 1))
         odds.record(fresh.gains, refining.gains if refining else None)
         return refining if refining and sum(refining.gains) >= sum(fresh.gains) else fresh
+
+    def _may_start_quietly(self, e: np.ndarray, rank: int, bits: int, odds: Odds) -> bool:
+        """A start that is only a precaution need not replace a better precoder at once."""
+        fits = bits - 1 - QUIET_BITS >= rank * self._rules.payloads.fewest_bits
+        if not (fits and self._chain.knows_of_no_loss and len(self._in_use) == rank):
+            return False
+        return sum(layer_gains(e, self._in_use)) > sum(odds.enough)

@@ -3,7 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cbedge.runtime import BS, UE, CbedgeError, Predictor, Report, UnusableFrameError, mmse_rate
+from cbedge.runtime import (
+    BS,
+    UE,
+    CbedgeError,
+    Predictor,
+    Report,
+    UnusableFrameError,
+    layer_sgcs,
+    mmse_rate,
+)
 from cbedge.runtime.adaptation import adapt
 from cbedge.runtime.backends.cpu.refine import best_words
 from cbedge.runtime.metrics import noise_power_at, orthonormal, outside
@@ -123,7 +132,8 @@ def test_no_mishap_ever_gives_a_wrong_precoder(ue, bs, seed):
 
 
 @pytest.mark.parametrize(
-    ("ack_delay", "most"), [(0, 1), (2, 3), (30, MOST_UNCONFIRMED), (None, MOST_UNCONFIRMED)]
+    ("ack_delay", "most"),
+    [(0, 1), (2, 3), (30, MOST_UNCONFIRMED + 2), (None, MOST_UNCONFIRMED + 2)],
 )
 def test_a_loss_heals_in_time_and_meanwhile_the_last_precoder_stays(ue, bs, ack_delay, most):
     precoders, in_step = follow(
@@ -134,6 +144,15 @@ def test_a_loss_heals_in_time_and_meanwhile_the_last_precoder_stays(ue, bs, ack_
     assert len(stale) == stale[-1] - 21 <= most
     for slot in stale:
         np.testing.assert_array_equal(precoders[slot], precoders[21])
+
+
+def test_with_no_acknowledgements_the_routine_fresh_starts_hardly_show(ue, bs):
+    h = moving(60, 0.005)
+    precoders, in_step = follow(ue, bs, h, ack_delay=None, bits=31)
+    scores = layer_sgcs(h[11:], np.array(precoders[10:-1]))
+    fresh = fresh_sgcs(ue, bs, h, bits=31)
+    assert in_step.all()
+    assert scores.min() > (fresh + scores.max()) / 2
 
 
 def test_a_report_that_overtook_its_base_is_decoded_when_that_comes(ue, bs):
