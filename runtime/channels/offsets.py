@@ -15,9 +15,11 @@ def evident_offset(values: np.ndarray) -> float:
     if (parts < 0).mean() > 0.01 or parts.max() > 1e100:
         return 0
     centres, spread = np.median(parts, axis=0), parts.std(0).max()
-    if abs(centres - OFFSET).max() <= spread / 4:
+    # A few frames have a mean of their own, which differs between the parts.
+    agree = len(parts) >= _FEWEST and np.ptp(centres) < spread / 4
+    if abs(centres - OFFSET).max() <= (spread / 4 if agree else min(2 * spread, 0.05)):
         return OFFSET
-    if len(parts) >= _FEWEST and centres.min() > 0 and np.ptp(centres) < spread / 4:
+    if agree and centres.min() > 0:
         raise CbedgeError(
             f"has no negative parts, and centres on {centres.mean():.4g}. If a constant was added "
             f"to the channels, give it: --offset {centres.mean():.4g}. If not, add --offset 0."

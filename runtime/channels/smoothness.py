@@ -3,7 +3,7 @@
 import numpy as np
 
 from cbedge.runtime.frames import FrameShape, with_rx
-from cbedge.runtime.frames.occupancy import cleared
+from cbedge.runtime.frames.occupancy import cleared, without_filler
 from cbedge.runtime.metrics import received_power, row_power
 
 FAR_SMOOTHER = 4
@@ -17,7 +17,6 @@ def sample_size(frame_shape: FrameShape, rx: int = 1) -> int:
 
 
 def looks_fft_ordered(frames: np.ndarray) -> bool:
-    frames = cleared(frames)
     return FAR_SMOOTHER * largest_jump(np.fft.fftshift(frames, axes=-2)) < largest_jump(frames)
 
 
@@ -29,6 +28,8 @@ def largest_jump(frames: np.ndarray) -> float:
 
     frames: (sample, [rx,] subcarrier, antenna). a and b hold all antenna pairs.
     """
+    # In FFT order, a filler's guard bands lie in the middle.
+    frames = np.fft.ifftshift(without_filler(np.fft.fftshift(frames, axes=-2)), axes=-2)
     frames = with_rx(cleared(frames)).swapaxes(1, 2).reshape(len(frames), frames.shape[-2], -1)
     frames = frames[:, frames.any((0, 2))]
     power = row_power(frames)

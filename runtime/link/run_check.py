@@ -16,7 +16,6 @@ from cbedge.runtime.channels.smoothness import FAR_SMOOTHER, FEW_FRAMES, largest
 from cbedge.runtime.channels.ue_antennas import evident_rx
 from cbedge.runtime.errors import MisreadError
 from cbedge.runtime.frames import with_rx
-from cbedge.runtime.frames.occupancy import without_filler
 from cbedge.runtime.metrics import layer_sgcs, sgcs
 from cbedge.runtime.support.progress import log
 from cbedge.runtime.ue import UE
@@ -30,7 +29,6 @@ def check_reading(ue: UE, frames: np.ndarray, layout: Layout, raw: bool = False)
 
     The other arguments are those of `other_readings`.
     """
-    frames = without_filler(frames)
     if raw:
         _check_rx(ue, frames)
     scores, jump = _scores(ue, frames), largest_jump(frames)

@@ -15,6 +15,7 @@ from tests.synthetic import multipath, noise
 
 H = 1e5 * multipath(400, 64, 8)
 USED = (abs(np.arange(64) - 32) < 19)[:, None]
+FILLINGS = [1e-3 * noise(H.shape), np.complex64(3000 + 500j)]
 
 
 def delivered(cbedge, stored, *reading):
@@ -35,7 +36,7 @@ def standing(users, samples, seed=0):
     return ((h + 0.02 * noise(h.shape)) * timing).astype(np.complex64)
 
 
-@pytest.mark.parametrize("filling", [1e-3 * noise(H.shape), np.complex64(3000 + 500j)])
+@pytest.mark.parametrize("filling", FILLINGS)
 def test_what_fills_the_guard_bands_changes_nothing(cbedge, filling):
     clean = json.loads(designed(cbedge, H * USED, "--json"))["scores"]
     expected = delivered(cbedge, H * USED)
@@ -46,10 +47,10 @@ def test_what_fills_the_guard_bands_changes_nothing(cbedge, filling):
     )
 
 
-@pytest.mark.parametrize("floor", [0, 1e-3])
-def test_guard_bands_hide_no_forgotten_fft_order(cbedge, floor):
+@pytest.mark.parametrize("filling", [0, *FILLINGS])
+def test_guard_bands_hide_no_forgotten_fft_order(cbedge, filling):
     designed(cbedge, H * USED, bits=20)
-    np.save("h.npy", np.fft.ifftshift(H * USED + floor * noise(H.shape), axes=1))
+    np.save("h.npy", np.fft.ifftshift(np.where(USED, H, filling), axes=1))
     assert "if you add --fft-order." in cbedge("run", "site.cbk", "h.npy", fails=True).stderr
     cbedge("run", "site.cbk", "h.npy", "--fft-order")
 

@@ -134,6 +134,12 @@ def test_csinet_loses_its_offset_only_if_it_has_one(tmp_path):
         np.testing.assert_allclose(read_channels(path, axes="csinet"), expected, atol=1e-6)
 
 
+def test_one_frame_with_a_mean_of_its_own_loses_its_offset(tmp_path):
+    h = 2e3 * ONE[:1] + 0.02
+    path = save(tmp_path, "plain.npy", H=h + (0.5 + 0.5j))
+    np.testing.assert_allclose(read_channels(path), h, atol=1e-6)
+
+
 def test_another_constant_is_named(tmp_path):
     path = save(tmp_path, "plain.npy", H=parts(1e6 * ONE, 3).round() + 128)
     assert first_remedy(path) == {"offset": 128}
