@@ -34,8 +34,9 @@ LAST_ROUNDS, LAST_SAMPLES = 3, 7000  # with the paths that the UE will use
 MOST_BITS_FOR_A_LARGE_FIRST_STAGE = 24
 NARROWEST_STAGE = 8
 
-# The first stage's size is also judged on a shorter report, which suits a larger one.
-SHORT_BITS, SHORT_WEIGHT, TRIAL_RANKING_SAMPLES = 31, 0.25, 1000
+# A layout is also judged on a shorter report, and its first stage most of all.
+SHORT_BITS, TRIAL_RANKING_SAMPLES = 31, 1000
+FIRST_STAGE_SHORT_WEIGHT, SHORT_WEIGHT = 0.25, 0.08
 
 
 @dataclass(frozen=True)
@@ -91,17 +92,19 @@ def fit_stages(
         log.info("Tried %s: %.4f.", _describe(layout), gain)
         return gain, scheme
 
-    def with_short_reports(layout: Layout) -> float:
+    @cache
+    def short_gain(layout: Layout) -> float:
         gain, scheme = trial(layout)
         if (short := min(max(SHORT_BITS, bits // 4), bits // rank)) == bits:
             return gain
         ranked = rank_favourites(scheme, aims[:TRIAL_RANKING_SAMPLES], np.random.default_rng(seed))
-        return gain + SHORT_WEIGHT * (mean_gain(ranked, held, short) - gain)
+        return mean_gain(ranked, held, short)
+
+    def merit(layout: Layout, short_weight: float = SHORT_WEIGHT) -> float:
+        return (1 - short_weight) * trial(layout)[0] + short_weight * short_gain(layout)
 
     most_first_bits = min(len(seen).bit_length() - 1, (bits - 1) // rank)  # tracking takes one
-    layout = _best_layout(
-        bits, len(edges) - 1, most_first_bits, lambda layout: trial(layout)[0], with_short_reports
-    )
+    layout = _best_layout(bits, len(edges) - 1, most_first_bits, merit)
     log.info("Training %s.", _describe(layout))
     scheme = _trained(trial(layout)[1], aims, held, rng)
     if rank > 1:
@@ -138,11 +141,7 @@ def _modes(e: np.ndarray) -> np.ndarray:
 
 
 def _best_layout(
-    bits: int,
-    subbands: int,
-    most_first_bits: int,
-    gain: Callable[[Layout], float],
-    first_stage_gain: Callable[[Layout], float],
+    bits: int, subbands: int, most_first_bits: int, gain: Callable[..., float]
 ) -> Layout:
     """Settle one choice at a time, starting from few, wide stages."""
     fewest_shape_bits, most_shape_bits = GROUPS.bit_length() - 1, MAX_SHAPES.bit_length() - 1
@@ -157,7 +156,7 @@ def _best_layout(
 
     best = max(
         (laid_out(size, widest, True) for size in _first_sizes(bits, widest, most_first_bits)),
-        key=first_stage_gain,
+        key=lambda layout: gain(layout, FIRST_STAGE_SHORT_WEIGHT),
     )
     best = max(best, replace(best, steered=False), key=gain)
     while best.width > NARROWEST_STAGE:
