@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from cbedge.codebooks.array_finder import geometry_of
 from cbedge.codebooks.samples import TooFewSamplesError, split_samples
 from cbedge.codebooks.validation import validation_scores
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.channels import Channels, as_channels
 from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.channels.smoothness import looks_fft_ordered, sample_size
@@ -23,6 +22,7 @@ from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames.geometry import Geometry
 from cbedge.runtime.limits import MAX_BITS, MAX_RANK, check_range
 from cbedge.runtime.schemes import METHODS
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from cbedge.runtime.support.progress import log
 
 # Each method has a subpackage of its name here, with two functions:
@@ -55,8 +55,7 @@ def design(
     """
     if method not in METHODS:
         raise CbedgeError(f"There is no method {method!r}. Choose {' or '.join(METHODS)}.")
-    if not isinstance(bits, int | np.integer) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise CbedgeError(f"bits and seed must be whole numbers, not {bits!r} and {seed!r}.")
+    check_whole(bits, seed)
     bits, channels = int(bits), as_channels(channels)
     designer = import_module(f"{__package__}.{method}")
     known = signature(designer.samples_needed).parameters
@@ -67,6 +66,25 @@ def design(
         if "rank" not in known:
             raise CbedgeError(f"Method {method} has only rank 1. Use method gain.")
         options["rank"] = int(rank)
+    return make_codebook(designer, channels, bits, seed, rank, array, validation, options)
+
+
+def check_whole(bits: int, seed: int) -> None:
+    if not isinstance(bits, int | np.integer) or not isinstance(seed, int | np.integer) or seed < 0:
+        raise CbedgeError(f"bits and seed must be whole numbers, not {bits!r} and {seed!r}.")
+
+
+def make_codebook(
+    designer: Any,
+    channels: Channels,
+    bits: int,
+    seed: int,
+    rank: int,
+    array: str | None,
+    validation: Channels | ArrayLike | None,
+    options: dict[str, Any],
+) -> Codebook:
+    """Split, fit and score. `designer` is a method's subpackage, or has the same two functions."""
     given = None if array is None else Geometry.parse(array, channels.frame_shape.antennas)
 
     rng = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ from cbedge.runtime.schemes import GainScheme, Scheme
 
 def validation_scores(scheme: Scheme, geometry: Geometry, validation: Samples) -> dict[str, float]:
     """SGCS and rate at rank 1, beside wideband DFT beams, and the mean SGCS at each rank."""
-    bits = min(scheme.bits, MAX_SEARCH_BITS)
+    bits = min(sum(scheme.field_widths), MAX_SEARCH_BITS)
     dft = GainScheme(*scheme.frame_shape, bits, geometry.dft_grid(bits))
     codebook, ranks = Codebook(scheme, b""), range(1, scheme.rank + 1)
     # The reference is slow only at the staged search, whose kernels the designer has used anyway.

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from cbedge.export.check import CHECK_FRAMES, check_backend
+from cbedge.export.check import CHECK_FRAMES, check_backend, check_fp16, validation_frames
 from cbedge.export.compilers import compile_cubin, compile_engine
 from cbedge.runtime import UE
 from cbedge.runtime.backends import GPU_BACKENDS, first_working, open_backend
@@ -10,19 +10,31 @@ from cbedge.runtime.backends.backend import Backend
 from cbedge.runtime.backends.builds import BuildFile, NotBuiltError, ReadOnlyCacheError
 from cbedge.runtime.backends.gpu.backend import CUBIN, ENGINE, GpuBackend, Target
 from cbedge.runtime.codebook import Codebook, as_codebook
+from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.support.files import PathLike
 from cbedge.runtime.support.progress import log
 
 
 def build_engine(
-    codebook: Codebook | PathLike, backend: str = "auto", subcarriers: int | None = None
+    codebook: Codebook | PathLike,
+    backend: str = "auto",
+    subcarriers: int | None = None,
+    *,
+    fp16: bool = False,
 ) -> str:
     """Build a back end, check it against the reference and keep it in the cache folder.
 
     Returns the back end's name, which for "auto" is the fastest that could be built.
+
+    fp16: run an imported network in half precision, on tensorrt, unless that loses too much SGCS.
     """
     loaded = as_codebook(codebook).on_grid(subcarriers)
-    return first_working(backend, lambda name: _build(loaded, name))
+    if fp16:
+        validation_frames(loaded)
+        if backend not in ("auto", "tensorrt"):
+            raise CbedgeError(f"Only the tensorrt back end has FP16, not {backend}.")
+        return _build(loaded, "tensorrt", fp16)
+    return first_working(loaded, backend, lambda name: _build(loaded, name))
 
 
 def open_ue(
@@ -47,16 +59,17 @@ def open_ue(
         _check(open_backend(loaded, name)[1], loaded)
         return UE(loaded, name)
 
-    return first_working(backend, start)
+    return first_working(loaded, backend, start)
 
 
-def _build(codebook: Codebook, name: str) -> str:
+def _build(codebook: Codebook, name: str, fp16: bool = False) -> str:
     target = Target(codebook, name) if name in GPU_BACKENDS else None
     file = target.file if target else _cpu_file(codebook, name)
     file.make_folder()
     log.info("Building the %s back end. This is done once.", name)
-    parts = _compile(target) if target else {}
-    _check(GpuBackend(target, parts) if target else open_backend(codebook, name)[1], codebook)
+    parts = _compile(target, fp16) if target else {}
+    backend = GpuBackend(target, parts) if target else open_backend(codebook, name)[1]
+    (_check_fp16 if fp16 else _check)(backend, codebook)
     file.save(parts)
     return name
 
@@ -67,13 +80,21 @@ def _check(backend: Backend, codebook: Codebook) -> None:
     log.info("It agrees with the reference on %d check frames.", CHECK_FRAMES)
 
 
-def _compile(target: Target) -> dict[str, bytes]:
+def _check_fp16(backend: Backend, codebook: Codebook) -> None:
+    with closing(backend):
+        loss = check_fp16(backend, codebook)
+    count = len(validation_frames(codebook))
+    log.info("FP16 loses %.4f of SGCS on %d validation frames.", round(loss, 4) + 0, count)
+
+
+def _compile(target: Target, fp16: bool) -> dict[str, bytes]:
     parts = {CUBIN: compile_cubin(target.plan.source(), target.gpu.architecture)}
     if target.trt:
-        from cbedge.export.graphs import encoder_of  # onnx is slow to import
-
         log.info("TensorRT is timing its kernels, which can take minutes on a board.")
-        parts[ENGINE] = target.gpu.call(compile_engine, target.trt, encoder_of(target.codebook))
+        plan, model = target.plan, target.codebook.encoder()
+        largest = (plan.batch, 2, plan.scheme.rows, plan.scheme.antennas)
+        free = None if plan.engine_batch else largest
+        parts[ENGINE] = target.gpu.call(compile_engine, target.trt, model, free, fp16)
     return parts
 
 

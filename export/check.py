@@ -3,12 +3,16 @@
 import numpy as np
 
 from cbedge.runtime.backends.backend import OUT_OF_RANGE, Backend
-from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.frames import at_unit_scale
+from cbedge.runtime.codebook import Codebook
+from cbedge.runtime.errors import BackendUnavailableError, CbedgeError
+from cbedge.runtime.frames import at_unit_scale, with_rx
 from cbedge.runtime.limits import MAX_RANK
+from cbedge.runtime.metrics import layer_sgcs, sgcs
+from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes import TIE, Scheme
 
 CHECK_FRAMES = 16
+MOST_FP16_LOSS = 0.005
 
 
 def check_frames(scheme: Scheme) -> np.ndarray:
@@ -52,3 +56,37 @@ def _agrees(scheme: Scheme, h: np.ndarray, fields: np.ndarray, widths: np.ndarra
     fields = fields.reshape(len(h), -1)
     fits = np.asarray((fields >> widths.ravel() == 0).all(1))
     return scheme.regret(h, fields, widths) <= TIE if fits.all() else fits
+
+
+def check_fp16(backend: Backend, codebook: Codebook) -> float:
+    """The SGCS that a build loses on the validation frames, at its worst rank. Raises if too much.
+
+    FP16 changes indices, so they cannot be held to the reference's.
+    """
+    scheme, h = codebook.scheme, with_rx(validation_frames(codebook))
+    losses = []
+    for rank in range(1, min(scheme.rank, h.shape[1]) + 1):
+        widths = scheme.report_widths(rank, scheme.bits)
+        scores = []
+        for fields in (scheme.encode(h, widths), backend.search_request(h, widths[None])[:, 0]):
+            w = scheme.decode(Reports(fields.clip(0), widths.ravel()))
+            w[fields[:, 0] == OUT_OF_RANGE] = 0  # it overflowed
+            found = layer_sgcs(h, w, scheme.subband_edges) if h.shape[1] > 1 else sgcs(h, w)
+            scores.append(found.mean())
+        losses.append(float(scores[0] - scores[1]))
+    if not max(losses) <= MOST_FP16_LOSS:
+        raise CbedgeError(
+            f"FP16 loses {max(losses):.4f} of SGCS on {len(h)} validation frames, and the limit is "
+            f"{MOST_FP16_LOSS}, so the build was not kept. Build it without FP16."
+        )
+    return max(losses)
+
+
+def validation_frames(codebook: Codebook) -> np.ndarray:
+    h = codebook.validation_frames
+    if h is None:
+        raise CbedgeError("FP16 is for imported networks, which keep frames to judge it on.")
+    shaped = h.ndim in (3, 4) and h.shape[-2:] == codebook.frame_shape and h.size
+    if not shaped or h.dtype != np.complex64 or not np.isfinite(h).all():
+        raise CbedgeError("FP16 is judged on the codebook's own grid. Import it on this one.")
+    return h

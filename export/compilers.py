@@ -25,20 +25,43 @@ def compile_cubin(source: str, architecture: str) -> bytes:
         return Path(folder, "kernels.cubin").read_bytes()
 
 
-def compile_engine(trt: ModuleType, onnx: bytes) -> bytes:
-    """A serialised FP32 engine for the GPU of the current CUDA context."""
+def compile_engine(
+    trt: ModuleType, onnx: bytes, largest: tuple[int, ...] | None = None, fp16: bool = False
+) -> bytes:
+    """A serialised engine for the GPU of the current CUDA context. Its input and output are FP32.
+
+    largest: the shape of the largest batch, if the encoder's batch axis is free.
+    """
     builder = start(trt.Builder, trt)
     # TensorRT 8 needs this flag, 10 ignores it, and 11 has dropped it.
     explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
     flags = 0 if explicit_batch is None else 1 << int(explicit_batch)
     network = need(builder.create_network(flags), "make a network")
     parser = trt.OnnxParser(network, logger(trt))
-    if not parser.parse(onnx):
+    if not parser.parse(half_precision(onnx) if fp16 else onnx):
         errors = "; ".join(one_line(parser.get_error(n)) for n in range(parser.num_errors))
-        raise GapError(f"TensorRT could not parse the ONNX encoder ({errors})", "cbedge design")
+        cause = f"TensorRT could not parse the ONNX encoder ({errors[:500]})"
+        raise GapError(cause, "cbedge build-engine --backend onnx")
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, WORKSPACE_BYTES)
     config.clear_flag(trt.BuilderFlag.TF32)  # on by default, and coarse enough to change indices
     config.max_aux_streams = 0
+    if fp16 and hasattr(trt.BuilderFlag, "FP16"):  # from TensorRT 11 the graph's types alone count
+        config.set_flag(trt.BuilderFlag.FP16)
+    if largest:
+        profile, single = builder.create_optimization_profile(), (1, *largest[1:])
+        profile.set_shape("planes", single, single, largest)  # tuned for a live frame
+        config.add_optimization_profile(profile)
     return bytes(need(builder.build_serialized_network(network, config), "build the engine"))
+
+
+def half_precision(content: bytes) -> bytes:
+    """The model in FP16, between casts from and to FP32."""
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers.onnx_model import OnnxModel
+
+    model = convert_float_to_float16(onnx.load_from_string(content), keep_io_types=True)
+    OnnxModel.graph_topological_sort(model.graph)
+    return model.SerializeToString()

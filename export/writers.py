@@ -1,6 +1,5 @@
 """Parts of a codebook in the formats of other tools, chosen by the output's suffix."""
 
-from cbedge.export.graphs import encoder_of
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.feedback.containers import checked_suffix, save_tables
 from cbedge.runtime.support.files import PathLike, check_output, write_whole
@@ -13,7 +12,7 @@ def export_codebook(source: PathLike, output: PathLike, subcarriers: int | None 
     codebook = Codebook.load(source).on_grid(subcarriers)
     if suffix == ".onnx":
         with write_whole(output) as file:
-            file.write(encoder_of(codebook))
+            file.write(codebook.encoder())
     else:
         tables = {"kind": codebook.scheme.kind, **codebook.scheme.decoder_tables()}
         save_tables(output, tables, codebook.fingerprint)

@@ -42,7 +42,7 @@ class BS:
         """
         if isinstance(report, Report):
             return self._decode([report])[0]
-        fields = split(checked_index(report, self.bits), self._full_widths)
+        fields = _fields(checked_index(report, self.bits), self._full_widths)
         return self._scheme.precoders(np.array([fields]))[0]
 
     def precoder_batch(self, reports: Reports | Iterable[Any] | np.ndarray) -> np.ndarray:
@@ -57,7 +57,7 @@ class BS:
                 return np.pad(w, [(0, 0), (0, unused), (0, 0), (0, 0)]) if unused else w
             reports = listed
         widths = self._full_widths
-        fields = [split(index, widths) for index in checked_indices(reports, self.bits)]
+        fields = [_fields(index, widths) for index in checked_indices(reports, self.bits)]
         return self._scheme.precoders(np.array(fields, int).reshape(-1, len(widths)))
 
     def track(self) -> "Follower":
@@ -81,7 +81,9 @@ class BS:
         self._scheme.check_request(report.rank, report.bits, report.sequence is not None)
         if report.sequence is not None and not _is_sequence(report.sequence):
             raise CbedgeError(f"A sequence is from 0 to {SEQUENCES - 1}, not {report.sequence!r}.")
-        checked_index(report.index, report.bits)
+        index = checked_index(report.index, report.bits)
+        if report.sequence is None:
+            checked_index(index, sum(self._report_widths(report.rank, report.bits)))
         if report.cqi is not None and report.cqi not in range(_HIGHEST_CQI + 1):
             raise CbedgeError(f"A CQI is from 0 to {_HIGHEST_CQI}, not {report.cqi!r}.")
 
@@ -104,6 +106,11 @@ class BS:
         if (rank, bits) not in self._widths:
             self._widths[rank, bits] = self._scheme.report_widths(rank, bits).ravel().tolist()
         return self._widths[rank, bits]
+
+
+def _fields(index: int, widths: list[int]) -> list[int]:
+    """An imported network's layers may not fill all of the codebook's bits."""
+    return split(checked_index(index, sum(widths)), widths)
 
 
 def _is_sequence(value: object) -> bool:

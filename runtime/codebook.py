@@ -20,7 +20,7 @@ from cbedge.runtime.support.files import PathLike, write_whole
 
 FORMAT_VERSION = 2
 HEADER, ENCODER, MARKS = "header.json", "encoder.onnx", "marks.npy"
-FINGERPRINT, CHECKSUM = "fingerprint", "checksum"
+FINGERPRINT, CHECKSUM, VALIDATION = "fingerprint", "checksum", "validation.npy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +28,13 @@ class Codebook:
     """All that a UE and a BS must share, with how it was made and how it scored."""
 
     scheme: Scheme
-    encoder_onnx: bytes = field(repr=False)  # if empty, `cbedge.export` makes it from the scheme
+    encoder_onnx: bytes = field(repr=False)  # if empty, `encoder` makes it from the scheme
     design: dict[str, Any] = field(default_factory=dict)
     scores: dict[str, float] = field(default_factory=dict)
     # uint64 hashes of some training samples, by which a benchmark knows them again.
     training_marks: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64), repr=False)
+    # Of an imported network: complex64 frames, on which an FP16 engine is judged.
+    validation_frames: np.ndarray | None = field(default=None, repr=False)
     # The scheme and the fingerprint that a file gave, which stands while the BS's tables do.
     _loaded_as: tuple[Scheme, str] | None = field(default=None, repr=False)
 
@@ -58,6 +60,12 @@ class Codebook:
     @property
     def frame_shape(self) -> FrameShape:
         return self.scheme.frame_shape
+
+    def encoder(self) -> bytes:
+        """The ONNX model: the stored one, or else the scheme's."""
+        from cbedge.runtime.schemes.graphs import encoder_onnx  # onnx is slow to import
+
+        return self.encoder_onnx or encoder_onnx(self.scheme)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -124,6 +132,8 @@ class Codebook:
             MARKS: npy_bytes(self.training_marks),
             **{f"tables/{name}.npy": npy_bytes(table) for name, table in tables.items()},
         }
+        if self.validation_frames is not None:
+            members[VALIDATION] = npy_bytes(self.validation_frames)
         return {**members, CHECKSUM: _digest(members).encode()}
 
     @classmethod
@@ -153,7 +163,8 @@ class Codebook:
         scores = {name: float(score) for name, score in dict(header["scores"]).items()}
         marks = parse_npy(members[MARKS])
         design = dict(header["design"])
-        return cls(scheme, members[ENCODER], design, scores, marks, (scheme, fingerprint))
+        frames = parse_npy(members[VALIDATION]) if VALIDATION in members else None
+        return cls(scheme, members[ENCODER], design, scores, marks, frames, (scheme, fingerprint))
 
 
 def as_codebook(source: Codebook | PathLike) -> Codebook:

@@ -49,6 +49,7 @@ class UE(Closing):
         self._scheme = self.codebook.scheme
         self._last_antenna = self.frame_shape.antennas - 1
         self._widths = self._scheme.field_widths
+        self._plain_bits = sum(self._widths)
         self.requests = Requests(self._scheme)
         self._rules: Rules | None = None
         self._lock = new_lock(self)
@@ -89,7 +90,7 @@ class UE(Closing):
         Raises `UnusableFrameError` if the frame is blank or not finite.
         """
         if rank is None and bits is None and noise_power is None:
-            return Report(self.encode(frame), self.bits)
+            return Report(self.encode(frame), self._plain_bits)
         h = self.requests.frames(frame, batch=False)
         noise = None if noise_power is None else checked_noise(noise_power, 1)
         ranks, bits = self.requests.ranks(h.shape[1], rank, bits, noise is not None)
@@ -98,8 +99,8 @@ class UE(Closing):
         best, cqi = 0, None
         if noise is not None:
             (best,), (cqi,) = (each.tolist() for each in self._adapt(h, fields, request, noise))
-        index = join(fields[0, best].tolist(), request[best].ravel().tolist())
-        return Report(index, bits, ranks[best], cqi)
+        widths = request[best].ravel().tolist()
+        return Report(join(fields[0, best].tolist(), widths), sum(widths), ranks[best], cqi)
 
     def report_batch(
         self,

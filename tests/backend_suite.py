@@ -11,9 +11,10 @@ import pytest
 from cbedge.runtime import BS, UnusableFrameError, mmse_rate
 from cbedge.runtime.metrics import noise_power_at
 from cbedge.runtime.packing import to_ints
-from cbedge.runtime.schemes import KINDS, TIE
+from cbedge.runtime.schemes import TIE
 from tests.moving import follow, late_sgcs, moving, moving_codebook
 from tests.synthetic import (
+    DESIGNED,
     OTHER_BITS,
     as_fields,
     multipath,
@@ -44,7 +45,7 @@ def assert_reports_match(ue, h, rank, bits=None):
 class BackendSuite:
     frames = 24  # per check; an emulated back end takes fewer
 
-    @pytest.fixture(params=KINDS)
+    @pytest.fixture(params=DESIGNED)
     def kind(self, request):
         return request.param
 
@@ -71,7 +72,7 @@ class BackendSuite:
         h[-1] = noise(shape)
         assert_matches_reference(ue, h)
 
-    @pytest.mark.parametrize(("kind", "bits"), [(k, n) for k in KINDS for n in OTHER_BITS[k]])
+    @pytest.mark.parametrize(("kind", "bits"), [(k, n) for k in DESIGNED for n in OTHER_BITS[k]])
     def test_any_codebook_size(self, open_ue, kind, bits):
         ue = open_ue(synthetic_codebook(kind, 32, 16, bits))
         assert_matches_reference(ue, multipath(self.frames, 32, 16, seed=2))

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import Codebook
 from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.metrics import matched_precoder
 from cbedge.runtime.packing import checked_indices
 from cbedge.runtime.report import split
-from cbedge.runtime.schemes import CnnScheme, GainScheme, LayersScheme, StagesScheme
+from cbedge.runtime.schemes import KINDS, METHODS, CnnScheme, GainScheme, LayersScheme, StagesScheme
 from cbedge.runtime.schemes.cnn import cnn1, delay_angle
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from cbedge.runtime.schemes.layers import later_widths
 from cbedge.runtime.schemes.stages import term_places
+from tests.networks import clustered_scheme, uniform_scheme
 
 
 def noise(shape, seed=0):
@@ -125,8 +126,12 @@ SCHEME_MAKERS = {
     "gain": gain_scheme,
     "stages": stages_scheme,
     "layers": layers_scheme,
+    "imported_uniform": uniform_scheme,
+    "imported_clustered": clustered_scheme,
 }
 USUAL_BITS = {"cnn": 6, "gain": 6, "stages": 56, "layers": 56}
+USUAL_BITS |= {"imported_uniform": 66, "imported_clustered": 6}
+DESIGNED = [kind for kind, scheme in KINDS.items() if scheme.method in METHODS]
 OTHER_BITS = {
     "cnn": [1, 3, 11],
     "gain": [1, 3, 11],

@@ -82,7 +82,8 @@ class LayeredFeedback(ABC):
 class CodebookFeedback(LayeredFeedback):
     def __init__(self, contender: CodebookContender, ranks: list[int]) -> None:
         self.name, self.family = contender.name, contender.family
-        self.bits = dict.fromkeys(ranks, contender.bits)
+        widths = contender.ue.codebook.scheme.report_widths
+        self.bits = {rank: int(widths(rank, contender.bits).sum()) for rank in ranks}
         self._contender = contender
 
     def run(self, batch: Batch, ranks: set[int]) -> tuple[dict[int, Delivered], Adapted]:

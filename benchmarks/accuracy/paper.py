@@ -16,11 +16,11 @@ from cbedge.benchmarks.rivals import SubcarrierDft, WidebandDft
 from cbedge.benchmarks.rivals.contender import CodebookContender, Contender
 from cbedge.codebooks import cnn, gain
 from cbedge.codebooks.samples import Split, split_samples
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import UE, Codebook
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.channels.marks import kept_marks
 from cbedge.runtime.schemes import Scheme
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from cbedge.runtime.support.progress import log
 
 FIGURES = "figure4", "figure5", "figure6"

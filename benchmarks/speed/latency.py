@@ -100,7 +100,7 @@ def _row(label: str, times: dict[str, float], own: dict[str, float] | None = Non
 def _rivals(ue: UE, frames: np.ndarray) -> dict[str, Pipeline]:
     scheme, trial = ue.codebook.scheme, frames[:60, None]
     rivals = {f"{scheme.method} from libraries": library_pipeline(scheme, trial)}
-    if scheme.method != "cnn" and scheme.subcarriers > 1 and scheme.antennas <= MAX_CNN_ANTENNAS:
+    if scheme.method == "gain" and scheme.subcarriers > 1 and scheme.antennas <= MAX_CNN_ANTENNAS:
         bits = min(scheme.bits, PAPER_BITS)
         paper = untrained_cnn(*scheme.frame_shape, bits)
         rivals[f"cnn at {bits} bits from libraries"] = library_pipeline(paper, trial)

@@ -13,11 +13,12 @@ import scipy.fft
 from scipy.linalg import blas
 
 from cbedge.benchmarks.speed.timing import Step, time_steps
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.errors import CbedgeError, require_extra
-from cbedge.runtime.schemes import CnnScheme, GainScheme, Scheme, StagesScheme
+from cbedge.runtime.schemes import CnnScheme, GainScheme, ImportedScheme, Scheme, StagesScheme
 from cbedge.runtime.schemes.cnn import delay_basis, round_centroids, tap_count
 from cbedge.runtime.schemes.gain import packed_projectors
+from cbedge.runtime.schemes.graphs import encoder_onnx
+from cbedge.runtime.schemes.network import open_session
 from cbedge.runtime.schemes.scheme import split_planes
 
 Routes = list[Mapping[str, Step]]  # for each step in order, its routes by name
@@ -52,6 +53,22 @@ def _stages_routes(scheme: StagesScheme, threads: int, batch: int) -> Routes:
     ]
 
 
+@library_routes.register
+def _imported_routes(scheme: ImportedScheme, threads: int, batch: int) -> Routes:
+    session = open_session(scheme.encoder_network.content, "encoder")
+    group = scheme.encoder_network.batch or batch
+
+    def bare_call(planes: np.ndarray) -> np.ndarray:
+        whole = planes if len(planes) == group else np.resize(planes, (group, *planes.shape[1:]))
+        return session.run(None, {"planes": whole})[0][: len(planes)]
+
+    return [
+        {"NumPy front end": lambda h: scheme.front_end(h).astype(np.float32)},
+        {"ONNX Runtime": bare_call if batch <= group else scheme.encoder_network.run},
+        {"NumPy quantiser": scheme.search},
+    ]
+
+
 def untrained_cnn(subcarriers: int, antennas: int, bits: int) -> CnnScheme:
     """Random tables. A library pipeline reads all of them, so its time does not depend on them."""
     rng = np.random.default_rng(0)
@@ -76,7 +93,7 @@ def _fastest(routes: Routes, batches: np.ndarray) -> Pipeline:
 
 @library_routes.register
 def _cnn_routes(scheme: CnnScheme, threads: int, batch: int) -> Routes:
-    require_extra("bench", "The library pipeline", "faiss", "onnxruntime")
+    require_extra("bench", "The library pipeline", "faiss")
     import faiss
 
     window = (scheme.first_tap + np.arange(scheme.taps)) % scheme.subcarriers

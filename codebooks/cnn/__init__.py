@@ -10,7 +10,6 @@ from cbedge.codebooks.cnn.delay_window import choose_window, one_antenna
 from cbedge.codebooks.cnn.kmeans import kmeans
 from cbedge.codebooks.cnn.seeding import SEEDINGS
 from cbedge.codebooks.samples import Samples
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime.errors import CbedgeError, require_extra
 from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.schemes.cnn import (
@@ -20,6 +19,7 @@ from cbedge.runtime.schemes.cnn import (
     round_centroids,
     tap_count,
 )
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from cbedge.runtime.support.progress import log
 
 if TYPE_CHECKING:

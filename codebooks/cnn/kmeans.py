@@ -19,7 +19,13 @@ class Clustering:
     distortion: list[float]  # mean squared distance, by iteration
 
 
-def kmeans(points: np.ndarray, count: int, seeding: str, rng: np.random.Generator) -> Clustering:
+def kmeans(
+    points: np.ndarray,
+    count: int,
+    seeding: str,
+    rng: np.random.Generator,
+    iterations: int = MAX_ITERATIONS,
+) -> Clustering:
     """Cluster float32 (point, dimension) round `count` means. Centre the points for precision.
 
     A point whose centroid did not move is compared only with the centroids that did. That is
@@ -31,7 +37,7 @@ def kmeans(points: np.ndarray, count: int, seeding: str, rng: np.random.Generato
     distances = np.full(len(points), np.inf, np.float32)
     moved = np.ones(count, bool)
     distortion = []
-    for _ in track(range(MAX_ITERATIONS), "Clustering"):
+    for _ in track(range(iterations), "Clustering"):
         before = labels.copy()
         unsettled = moved[labels]
         distances[unsettled] = np.inf

@@ -106,11 +106,12 @@ def _short(value: Any) -> str:
 def _beams(codebook: Codebook, array: Geometry) -> Picture:
     """Gain |sum_a exp(j 2 pi a b / A) * w[f, a]|^2 towards beam b, mean over f and rows of A."""
     elements = array.axes[beam_axis(array)]
-    if 1 << codebook.bits <= _SHOWN_CODEWORDS:
-        indices, which = list(range(1 << codebook.bits)), "all {} codewords"
+    bits = sum(codebook.scheme.field_widths)  # of a bare index
+    if 1 << bits <= _SHOWN_CODEWORDS:
+        indices, which = list(range(1 << bits)), "all {} codewords"
     else:
         draws = random.Random(0)
-        indices = [draws.getrandbits(codebook.bits) for _ in range(_SHOWN_CODEWORDS)]
+        indices = [draws.getrandbits(bits) for _ in range(_SHOWN_CODEWORDS)]
         which = "{} random codewords"
     step = -(-codebook.frame_shape.subcarriers // _SHOWN_SUBCARRIERS)
     bs, patterns = BS(codebook), []

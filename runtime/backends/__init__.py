@@ -12,10 +12,11 @@ from cbedge.runtime.backends.gpu.board import is_jetson
 from cbedge.runtime.backends.gpu.prerequisites import NoGpuError
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.errors import BackendUnavailableError, CbedgeError
+from cbedge.runtime.schemes import ImportedScheme
 from cbedge.runtime.support.progress import log
 
 GPU_BACKENDS = ("tensorrt", "cuda")
-BACKENDS = (*GPU_BACKENDS, "cpu", "reference")
+BACKENDS = (*GPU_BACKENDS, "cpu", "onnx", "reference")
 
 Result = TypeVar("Result")
 
@@ -28,13 +29,17 @@ def open_backend(codebook: Codebook, name: str) -> tuple[str, Backend]:
             return name, gpu_backend.create(codebook, name)
         return name, import_module(f"{__name__}.{name}").create(codebook)
 
-    return first_working(name, start)
+    return first_working(codebook, name, start)
 
 
-def first_working(name: str, attempt: Callable[[str], Result]) -> Result:
-    """Call `attempt` with this back end's name, or for "auto" with each in turn until one works."""
+def first_working(codebook: Codebook, name: str, attempt: Callable[[str], Result]) -> Result:
+    """Call `attempt` with this back end's name, or for "auto" with each in turn until one works.
+
+    No kernel is written for an imported network, so for that "cpu" stands for "onnx".
+    """
+    on_cpu = "onnx" if isinstance(codebook.scheme, ImportedScheme) else "cpu"
     if name in BACKENDS:
-        return attempt(name)
+        return attempt(on_cpu if name == "cpu" else name)
     if name != "auto":
         raise CbedgeError(f"There is no back end {name!r}. Choose auto, {', '.join(BACKENDS)}.")
     faults = []
@@ -54,4 +59,4 @@ def first_working(name: str, attempt: Callable[[str], Result]) -> Result:
         raise BackendUnavailableError(
             f"No GPU back end works on this Jetson, and cpu runs only if you name it. {faults[0]}"
         )
-    return attempt("cpu")
+    return attempt(on_cpu)

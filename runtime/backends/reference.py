@@ -5,11 +5,12 @@ import numpy as np
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER, OUT_OF_RANGE, Backend
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.metrics import row_power
+from cbedge.runtime.schemes import Scheme
 
 
 class ReferenceBackend(Backend):
-    def __init__(self, codebook: Codebook) -> None:
-        self._scheme = codebook.scheme
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme = scheme
 
     def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
         peak = row_power(frames).max((1, 2))
@@ -27,4 +28,4 @@ class ReferenceBackend(Backend):
 
 
 def create(codebook: Codebook) -> Backend:
-    return ReferenceBackend(codebook)
+    return ReferenceBackend(codebook.scheme)

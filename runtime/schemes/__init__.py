@@ -2,23 +2,27 @@
 
 from cbedge.runtime.schemes.cnn import CnnScheme
 from cbedge.runtime.schemes.gain import GainScheme
+from cbedge.runtime.schemes.imported import ClusteredScheme, ImportedScheme, UniformScheme
 from cbedge.runtime.schemes.layers import LayersScheme
 from cbedge.runtime.schemes.scheme import TIE, Scheme
 from cbedge.runtime.schemes.stages import StagesScheme
 
 # The one list of kinds. Files, the designer, the commands and the tests all follow it.
-KINDS: dict[str, type[Scheme]] = {
-    each.kind: each for each in (GainScheme, StagesScheme, LayersScheme, CnnScheme)
-}
-METHODS = tuple(dict.fromkeys(each.method for each in KINDS.values()))
+_DESIGNED: list[type[Scheme]] = [GainScheme, StagesScheme, LayersScheme, CnnScheme]
+_IMPORTED: list[type[Scheme]] = [UniformScheme, ClusteredScheme]
+KINDS = {each.kind: each for each in _DESIGNED + _IMPORTED}
+METHODS = tuple(dict.fromkeys(each.method for each in _DESIGNED))
 
 __all__ = [
     "KINDS",
     "METHODS",
     "TIE",
+    "ClusteredScheme",
     "CnnScheme",
     "GainScheme",
+    "ImportedScheme",
     "LayersScheme",
     "Scheme",
     "StagesScheme",
+    "UniformScheme",
 ]

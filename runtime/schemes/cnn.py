@@ -25,9 +25,14 @@ def tap_count(subcarriers: int) -> int:
     return min(MAX_TAPS, subcarriers)
 
 
-def delay_basis(subcarriers: int, first_tap: int) -> np.ndarray:
+def tap_on_grid(tap: int, subcarriers: int, other: int) -> int:
+    """The same delay on another number of subcarriers. The upper half of the taps are negative."""
+    return (tap - subcarriers * (2 * tap > subcarriers)) % other
+
+
+def delay_basis(subcarriers: int, first_tap: int, count: int | None = None) -> np.ndarray:
     """exp(j 2 pi f t / N) for each kept tap t and subcarrier f: complex128 (tap, subcarrier)."""
-    taps = first_tap + np.arange(tap_count(subcarriers))
+    taps = first_tap + np.arange(count or tap_count(subcarriers))
     return np.exp(2j * np.pi / subcarriers * (np.outer(taps, np.arange(subcarriers)) % subcarriers))
 
 
@@ -48,12 +53,12 @@ def combine_antennas(h: np.ndarray) -> np.ndarray:
         return (weights @ rows).reshape(len(h), *h.shape[2:])
 
 
-def delay_angle(h: np.ndarray, first_tap: int) -> np.ndarray:
+def delay_angle(h: np.ndarray, first_tap: int, count: int | None = None) -> np.ndarray:
     """The kept taps of each sample's 2D-DFT, at unit norm: real (sample, 2, tap, angle).
 
     x[t, b] = sum_f sum_a h[f, a] * exp(j 2 pi f (first_tap + t) / N) * exp(-j 2 pi a b / A)
     """
-    x = np.fft.fft(delay_basis(h.shape[1], first_tap) @ h, axis=2)
+    x = np.fft.fft(delay_basis(h.shape[1], first_tap, count) @ h, axis=2)
     norm = np.linalg.norm(x, axis=(1, 2), keepdims=True)
     return split_planes(x / np.where(norm > 0, norm, 1))
 
@@ -175,8 +180,7 @@ class CnnScheme(Scheme):
     def on_grid(self, subcarriers: int) -> "CnnScheme":
         if tap_count(subcarriers) != self.taps:
             raise CbedgeError(f"Method cnn changes grids only from {MAX_TAPS} subcarriers up.")
-        wrapped = self.subcarriers * (2 * self.first_tap > self.subcarriers)
-        first_tap = (self.first_tap - wrapped) % subcarriers
+        first_tap = tap_on_grid(self.first_tap, self.subcarriers, subcarriers)
         return replace(self, subcarriers=subcarriers, first_tap=first_tap)
 
     def decoder_tables(self) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import FrameShape, with_rx
 from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.limits import (
-    MAX_BITS,
+    MAX_PAYLOAD_BITS,
     MAX_RANK,
     MAX_SEARCH_BITS,
     check_frame_shape,
@@ -48,7 +48,7 @@ class Scheme(ABC):
 
     def __post_init__(self) -> None:
         check_frame_shape(self.subcarriers, self.antennas)
-        check_range("The number of bits", self.bits, MAX_BITS)
+        check_range("The number of bits", self.bits, MAX_PAYLOAD_BITS)
 
     @property
     def frame_shape(self) -> FrameShape:
@@ -91,9 +91,9 @@ class Scheme(ABC):
     def encoder(self, planes: np.ndarray) -> np.ndarray:
         """What the ONNX encoder computes: float64 (sample, feature)."""
 
-    @abstractmethod
     def encoder_graph(self) -> Graph:
         """The same in ONNX, from `planes` to `features`, for one sample."""
+        raise NotImplementedError(self.kind)
 
     @abstractmethod
     def search(self, features: np.ndarray) -> np.ndarray:

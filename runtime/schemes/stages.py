@@ -114,6 +114,7 @@ class StagesScheme(Scheme):
 
     def _check_layout(self) -> None:
         check_range("The number of subbands", self.subbands, MAX_SUBBANDS)
+        check_range("For method gain, the number of bits", self.bits, MAX_BITS)
         check_range("The number of stages", self.phases.size, MAX_BITS)
         self._check_table("edges", np.int32, (self.subbands + 1,))
         self._check_table("widths", np.int32, (self.phases.size + 1,))

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from cbedge.export import build_engine, check, open_ue
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import UE, CbedgeError
 from cbedge.runtime.backends.builds import NotBuiltError
 from cbedge.runtime.backends.gpu import plans
@@ -16,6 +15,7 @@ from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.backends.reference import ReferenceBackend
 from cbedge.runtime.errors import BackendUnavailableError
 from cbedge.runtime.schemes import KINDS
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from tests.backend_suite import assert_matches_reference
 from tests.gpu.emulation import fake_tensorrt
 from tests.synthetic import multipath, synthetic_codebook
@@ -177,9 +177,9 @@ def test_the_check_notices_a_conjugate(kind):
             return super().search_request(frames.conj(), request)
 
     codebook = synthetic_codebook(kind, 48, 8)
-    check.check_backend(ReferenceBackend(codebook), codebook.scheme)
+    check.check_backend(ReferenceBackend(codebook.scheme), codebook.scheme)
     with pytest.raises(BackendUnavailableError, match="disagreed"):
-        check.check_backend(Conjugating(codebook), codebook.scheme)
+        check.check_backend(Conjugating(codebook.scheme), codebook.scheme)
 
 
 def test_export_writes_the_encoder(cbedge, tmp_path):

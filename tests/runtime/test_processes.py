@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from cbedge.runtime import BS, UE
-from cbedge.runtime.schemes import KINDS
-from tests.synthetic import multipath, synthetic_codebook
+from tests.synthetic import DESIGNED, multipath, synthetic_codebook
 
 H = multipath(4, 48, 8)
 
@@ -28,7 +27,7 @@ def test_a_child_encodes_though_it_was_forked_in_the_middle_of_a_call():
     assert child.exitcode == 0
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 def test_a_ue_and_a_bs_survive_pickling_on_their_own_grid(kind):
     codebook = synthetic_codebook(kind, 96, 8)
     ue, bs = UE(codebook, "cpu", subcarriers=48), BS(codebook, subcarriers=48)

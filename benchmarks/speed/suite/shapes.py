@@ -9,9 +9,9 @@ from cbedge.benchmarks.speed.suite import Row, Setting
 from cbedge.benchmarks.speed.throughput import measure_throughput
 from cbedge.benchmarks.speed.timing import time_steps
 from cbedge.codebooks import design
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import BS, UE, Codebook, open_channels
 from cbedge.runtime.schemes import Scheme
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from cbedge.runtime.support.progress import log
 
 # A scenario's band is the same at any number of subcarriers, so one quick design serves them all.

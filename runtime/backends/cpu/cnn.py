@@ -37,7 +37,8 @@ class CpuBackend(CompiledBackend):
     def __init__(self, codebook: Codebook) -> None:
         scheme = codebook.scheme
         assert isinstance(scheme, CnnScheme)
-        tables = (delay_angle_tables(scheme), cnn1_tables(scheme), centroid_tables(scheme))
+        window = delay_angle_tables(scheme.frame_shape, scheme.first_tap)
+        tables = (window, cnn1_tables(scheme), centroid_tables(scheme))
         super().__init__(codebook, _encode_frames, tables)
 
     def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:

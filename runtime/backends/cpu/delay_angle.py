@@ -27,7 +27,8 @@ from cbedge.runtime.backends.cpu.simd import (
     store,
     times_j,
 )
-from cbedge.runtime.schemes.cnn import MAX_TAPS, CnnScheme, delay_basis
+from cbedge.runtime.frames import FrameShape
+from cbedge.runtime.schemes.cnn import MAX_TAPS, delay_basis
 
 SLOTS = MAX_TAPS
 _COMPLEX_LANES = LANES // 2
@@ -43,11 +44,11 @@ class DelayAngleTables(NamedTuple):
     angle_dft: np.ndarray  # float32 (antenna and its part, the output's part and angle)
 
 
-def delay_angle_tables(scheme: CnnScheme) -> DelayAngleTables:
-    subcarriers, antennas = scheme.frame_shape
+def delay_angle_tables(frame_shape: FrameShape, first_tap: int) -> DelayAngleTables:
+    subcarriers, antennas = frame_shape
     radix = next(radix for radix in (16, 4, 1) if subcarriers % radix == 0)
-    basis = delay_basis(subcarriers, scheme.first_tap)[:, : subcarriers // radix].T
-    twiddles = np.roll(padded(padded(basis, 0, 4), 1, SLOTS), scheme.first_tap, axis=1)
+    basis = delay_basis(subcarriers, first_tap)[:, : subcarriers // radix].T
+    twiddles = np.roll(padded(padded(basis, 0, 4), 1, SLOTS), first_tap, axis=1)
 
     dft = np.zeros((round_up(antennas, _COMPLEX_LANES), round_up(antennas, LANES)), complex)
     dft[:antennas, :antennas] = np.fft.fft(np.eye(antennas))

@@ -13,11 +13,13 @@ from cbedge.runtime.backends.backend import Backend, Step
 from cbedge.runtime.backends.builds import BuildFile
 from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.backends.gpu.engine import Engine, EngineRefusedError
+from cbedge.runtime.backends.gpu.network import NetworkPipeline
 from cbedge.runtime.backends.gpu.pipeline import Pipeline
 from cbedge.runtime.backends.gpu.plans import plan_for
 from cbedge.runtime.backends.gpu.prerequisites import import_tensorrt
 from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.errors import CbedgeError
+from cbedge.runtime.errors import BackendUnavailableError, CbedgeError
+from cbedge.runtime.schemes import ImportedScheme
 
 CUBIN, ENGINE = "kernels.cubin", "encoder.engine"
 
@@ -29,6 +31,9 @@ class Target:
 
     def __init__(self, codebook: Codebook, backend: str) -> None:
         self.codebook = codebook
+        self._imported = isinstance(codebook.scheme, ImportedScheme)
+        if self._imported and backend != "tensorrt":
+            raise BackendUnavailableError("Only tensorrt and onnx run an imported network.")
         with _opening:  # two threads must not each make the process's one Gpu
             self.gpu = open_gpu()
         self.trt = import_tensorrt() if backend == "tensorrt" else None
@@ -45,7 +50,8 @@ class Target:
 
     def load(self, parts: dict[str, bytes]) -> Pipeline:
         engine = Engine(self.trt, parts[ENGINE], self.plan) if self.trt else None
-        return Pipeline(self.gpu.cuda, self.plan, parts[CUBIN], engine)
+        pipeline = NetworkPipeline if self._imported else Pipeline
+        return pipeline(self.gpu.cuda, self.plan, parts[CUBIN], engine)
 
 
 class GpuBackend(Backend):

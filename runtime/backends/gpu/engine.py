@@ -1,12 +1,13 @@
 """Runs the encoder as a TensorRT engine, through calls that 8.6, 10 and 11 all have."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from types import ModuleType
 from typing import Any
 
 from cbedge.runtime.backends.builds import GapError
-from cbedge.runtime.backends.gpu.plans import Plan
+from cbedge.runtime.backends.gpu.plans import Plan, aligned
 from cbedge.runtime.backends.gpu.prerequisites import install_tensorrt
 
 
@@ -37,17 +38,20 @@ def start(factory: Callable[[Any], Any], trt: ModuleType) -> Any:
 
 
 class Engine:
-    """Takes a batch one frame at a time, since the encoder's shapes are static."""
+    """Takes a whole batch at once, or in groups of the size that the encoder has fixed."""
 
     def __init__(self, trt: ModuleType, serialised: bytes, plan: Plan) -> None:
-        self._strides = plan.planes_bytes, plan.features_bytes
+        scheme, self._group = plan.scheme, plan.engine_batch
+        self._planes = (2, scheme.rows, scheme.antennas)
+        sizes = 4 * math.prod(self._planes), 4 * scheme.feature_count
+        self._strides = [aligned((self._group or 0) * size) for size in sizes]
         self._runtime = start(trt.Runtime, trt)
         self._engine = need(
             self._runtime.deserialize_cuda_engine(serialised), "load the engine", EngineRefusedError
         )
         wanted = {
-            "planes": ((1, 2, plan.scheme.rows, plan.scheme.antennas), trt.float32),
-            "features": ((1, plan.scheme.feature_count), trt.float32),
+            "planes": ((self._group or -1, *self._planes), trt.float32),
+            "features": ((self._group or -1, scheme.feature_count), trt.float32),
         }
         if _tensors(self._engine) != wanted:  # it would write past the buffers
             raise GapError("The codebook's ONNX encoder does not fit its tables", "cbedge design")
@@ -55,10 +59,12 @@ class Engine:
 
     def enqueue(self, planes: int, features: int, count: int, stream: int) -> None:
         context, (planes_stride, features_stride) = self._context, self._strides
-        for frame in range(count):
+        if not self._group:
+            need(context.set_input_shape("planes", (count, *self._planes)), "take this batch")
+        for group in range(-(-count // (self._group or count))):
             need(
-                context.set_tensor_address("planes", planes + frame * planes_stride)
-                and context.set_tensor_address("features", features + frame * features_stride)
+                context.set_tensor_address("planes", planes + group * planes_stride)
+                and context.set_tensor_address("features", features + group * features_stride)
                 and context.execute_async_v3(stream),
                 "run the engine",
             )

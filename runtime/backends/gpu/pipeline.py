@@ -28,7 +28,7 @@ class Pipeline:
             cuda.memcpy_htod(address, np.ascontiguousarray(table))
         self._kernels = {name: self._module.get_function(name) for name in plan.blocks}
         for name, kernel in self._kernels.items():
-            kernel.prepare("PPP" if name == "front_end" else "PP")
+            kernel.prepare("PPP" if name in ("front_end", "inputs") else "PP")
 
         self._results_shape = (plan.batch, 1 + plan.scheme.rank * plan.field_count)
         self._request_address, _ = self._module.get_global("request")

@@ -1,6 +1,6 @@
 """For each kind: its kernels' source, their sizes, and the tables that stay on the device."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 from pathlib import Path
 
@@ -47,12 +47,22 @@ class Plan:
     field_count: int = 0  # of each layer, in a report that has several
 
     @property
+    def engine_batch(self) -> int | None:
+        """The encoder's fixed batch size, or None if it takes any."""
+        return 1
+
+    @property
+    def rows(self) -> int:
+        """Of the front end's planes."""
+        return self.scheme.rows
+
+    @property
     def planes_bytes(self) -> int:
-        return ALIGNMENT * _parts(4 * 2 * self.scheme.rows * self.scheme.antennas, ALIGNMENT)
+        return aligned(4 * 2 * self.rows * self.scheme.antennas)
 
     @property
     def features_bytes(self) -> int:
-        return ALIGNMENT * _parts(4 * self.scheme.feature_count, ALIGNMENT)
+        return aligned(4 * self.scheme.feature_count)
 
     @property
     def batch(self) -> int:
@@ -60,6 +70,24 @@ class Plan:
         frame_bytes = self.scheme.frame_shape.nbytes
         each = frame_bytes + self.planes_bytes + self.features_bytes + self.scratch_bytes
         return max(self.scheme.rank, min(MOST_BATCH_FRAMES, BATCH_BYTES // each))
+
+    def plus(
+        self,
+        files: tuple[str, ...],
+        blocks: dict[str, int],
+        constants: dict[str, int | float],
+        tables: dict[str, np.ndarray],
+        scratch_bytes: int = 0,
+    ) -> "Plan":
+        """With further kernels, which follow these."""
+        return replace(
+            self,
+            files=self.files + files,
+            blocks=self.blocks | blocks,
+            constants=self.constants | constants,
+            tables=self.tables | tables,
+            scratch_bytes=self.scratch_bytes + scratch_bytes,
+        )
 
     def packed_request(self, rx: int, request: np.ndarray) -> np.ndarray:
         """`Request` of common.cuh."""
@@ -83,7 +111,7 @@ class Plan:
             "BATCH": self.batch,
             "SUBCARRIERS": self.scheme.subcarriers,
             "ANTENNAS": self.scheme.antennas,
-            "ROWS": self.scheme.rows,
+            "ROWS": self.rows,
             "RANK": self.scheme.rank,
             "FIELDS": self.field_count,
             "LOWEST_POWER": LOWEST_POWER,
@@ -100,6 +128,39 @@ class Plan:
         return "\n".join(lines)
 
 
+def aligned(size: int) -> int:
+    return ALIGNMENT * _parts(size, ALIGNMENT)
+
+
+def delay_angle_plan(scheme: Scheme, first_tap: int) -> Plan:
+    """The front end alone."""
+    run = 16
+    return Plan(
+        scheme,
+        ("delay_angle.cu",),
+        blocks={"front_end": min(_parts(scheme.subcarriers, run), MOST_SLICES)},
+        constants={"FIRST_TAP": first_tap, "RUN": run},
+        tables={
+            "delay_roots": _roots_of_unity(scheme.subcarriers),
+            "angle_roots": _roots_of_unity(scheme.antennas).conj(),
+        },
+        scratch_bytes=8 * MOST_SLICES * scheme.rows * scheme.antennas,
+    )
+
+
+def eigenvector_plan(scheme: Scheme) -> Plan:
+    """What `solve_subband` needs."""
+    edges, row_blocks = scheme.subband_edges, _parts(scheme.subcarriers * ROW_LANES, THREADS)
+    return Plan(
+        scheme,
+        ("occupancy.cu", "covariance.cu", "eigenvectors.cu", "subband_solver.cu"),
+        blocks={"split_planes": row_blocks},
+        constants=COVARIANCE_CONSTANTS | {"SUBBANDS": len(edges) - 1},
+        tables={"edges": edges},
+        scratch_bytes=4 * len(edges) * scheme.antennas**2,
+    )
+
+
 @singledispatch
 def plan_for(scheme: Scheme) -> Plan:
     raise BackendUnavailableError(f"No GPU kernels encode {scheme.kind}. Use the cpu back end.")
@@ -107,23 +168,19 @@ def plan_for(scheme: Scheme) -> Plan:
 
 @plan_for.register
 def _cnn(scheme: CnnScheme) -> Plan:
-    run, side, parts = 16, 4, 4
+    side, parts = 4, 4
     tiles = _tiled(scheme.centroids, scheme, side, parts)
     squares = np.einsum("ktn,ktn->kt", tiles, tiles, dtype=np.int32)
     norms = np.sqrt(squares) * np.abs(scheme.centroid_scales[:, None])
     norm_steps = np.maximum(norms.max(1) / 255, 1e-30)
-    return Plan(
-        scheme,
+    return delay_angle_plan(scheme, scheme.first_tap).plus(
         ("cnn_features.cu", "cnn_search.cu"),
         blocks={
-            "front_end": min(_parts(scheme.subcarriers, run), MOST_SLICES),
             "encoder": _parts(scheme.feature_count, THREADS),
             "search": _parts(len(tiles) * parts, THREADS),
         },
         constants={
-            "FIRST_TAP": scheme.first_tap,
             "LEAKY_SLOPE": LEAKY_SLOPE,
-            "RUN": run,
             "CODEWORDS": len(tiles),
             "SIDE": side,
             "PARTS": parts,
@@ -131,8 +188,6 @@ def _cnn(scheme: CnnScheme) -> Plan:
             "TILES": tiles.shape[1],
         },
         tables={
-            "delay_roots": _roots_of_unity(scheme.subcarriers),
-            "angle_roots": _roots_of_unity(scheme.antennas).conj(),
             "conv_weight": scheme.conv_weight,
             "conv_bias": scheme.conv_bias,
             "tiles_by_place": tiles.swapaxes(0, 1),
@@ -143,27 +198,22 @@ def _cnn(scheme: CnnScheme) -> Plan:
             "typical_norms": np.sqrt((norms**2).mean(0)).astype(np.float32),
             "origin": _tiled(scheme.origin[None], scheme, side, parts).astype(np.float32),
         },
-        scratch_bytes=4 * MOST_SLICES * scheme.feature_count,
     )
 
 
 @plan_for.register
 def _gain(scheme: GainScheme) -> Plan:
-    edges = scheme.subband_edges
-    return Plan(
-        scheme,
-        ("occupancy.cu", "covariance.cu", "eigenvectors.cu", "gain.cu"),
+    return eigenvector_plan(scheme).plus(
+        ("gain.cu",),
         blocks={
             "front_end": _parts(scheme.subcarriers * ROW_LANES, THREADS),
-            "split_planes": _parts(scheme.subcarriers * ROW_LANES, THREADS),
-            "combine": len(edges) - 1,
+            "combine": len(scheme.subband_edges) - 1,
             "encoder": min(_parts(scheme.subcarriers, 16), MOST_SLICES),
             "search": _parts(len(scheme.beams), WARP),
         },
-        constants=COVARIANCE_CONSTANTS
-        | {"CODEWORDS": len(scheme.beams), "SUBBANDS": len(edges) - 1},
-        tables={"beams": scheme.beams.T, "edges": edges},
-        scratch_bytes=4 * (MOST_SLICES + len(edges)) * scheme.antennas**2,
+        constants={"CODEWORDS": len(scheme.beams)},
+        tables={"beams": scheme.beams.T},
+        scratch_bytes=4 * MOST_SLICES * scheme.antennas**2,
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from cbedge.codebooks import design
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import BS, UE, Codebook, rate, sgcs
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from tests.synthetic import multipath, random_stages, synthetic_codebook
 
 TRAIN, TEST = multipath(300, 16, 8), multipath(40, 16, 8, seed=5)

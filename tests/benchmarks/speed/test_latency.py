@@ -3,15 +3,15 @@ import json
 import numpy as np
 import pytest
 
-from cbedge.runtime.schemes import KINDS, TIE
-from tests.synthetic import multipath, synthetic_codebook
+from cbedge.runtime.schemes import TIE
+from tests.synthetic import DESIGNED, multipath, synthetic_codebook
 
 pytest.importorskip("faiss")
 
 H = multipath(12, 48, 8)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 def test_every_library_route_does_the_same_job(kind):
     from itertools import product
 
@@ -22,7 +22,7 @@ def test_every_library_route_does_the_same_job(kind):
         assert scheme.regret(H, Pipeline(dict(steps)).encode_batch(H)).max() <= TIE
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 def test_reports_each_pipeline_by_stage_and_paced(cbedge, kind):
     synthetic_codebook(kind, 48, 8).save("site.cbk")
     np.save("h.npy", H)

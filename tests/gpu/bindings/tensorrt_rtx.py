@@ -5,11 +5,10 @@ import tensorrt_rtx_bindings as trt
 
 from cbedge.export.compilers import compile_engine
 from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.schemes import KINDS
-from tests.synthetic import synthetic_codebook
+from tests.synthetic import DESIGNED, synthetic_codebook
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 @pytest.mark.parametrize("shape", [(1024, 32), (624, 16), (257, 32), (3276, 64), (2, 1)], ids=str)
 def test_the_encoder_builds(kind, shape):
     assert len(compile_engine(trt, synthetic_codebook(kind, *shape).encoder_onnx)) > 1000

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cbedge.export.graphs import encoder_onnx
 from cbedge.runtime import UE, CbedgeError, Codebook
 from cbedge.runtime.frames.subbands import subband_edges
 from cbedge.runtime.metrics import sgcs
 from cbedge.runtime.report import Reports
 from cbedge.runtime.schemes import TIE, stages
+from cbedge.runtime.schemes.graphs import encoder_onnx
 from tests.synthetic import as_fields, multipath, random_stages
 
 seeded = settings(max_examples=30, deadline=None, derandomize=True)

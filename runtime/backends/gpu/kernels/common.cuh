@@ -5,6 +5,7 @@
 //   encoder(planes, features)            the `tensorrt` back end runs its engine instead
 //   search(features, results)            which others with these arguments may precede
 // Method gain has more for a UE with several antennas: see eigenvectors.cu.
+// An imported network has its own: see network.cu.
 
 constexpr int WARP = 32, WARPS = THREADS / WARP;
 constexpr unsigned ALL_LANES = 0xffffffff;

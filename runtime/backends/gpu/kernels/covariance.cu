@@ -15,7 +15,7 @@ __device__ Columns columns_at(const float& head) { return reinterpret_cast<const
 
 extern "C" __global__ void __launch_bounds__(THREADS)
 front_end(const Frame* frames, Planes* planes, Result* results) {
-  const float peak = fill_planes(frames + blockIdx.y, planes + blockIdx.y, 1);
+  const float peak = fill_planes(frames + blockIdx.y, planes + blockIdx.y, 1, false);
   if (peak >= 0 && threadIdx.x == 0) results[blockIdx.y].best = first_result(peak);
 }
 

@@ -15,7 +15,7 @@ __device__ float subband_powers[BATCH][SUBBANDS];
 extern "C" __global__ void __launch_bounds__(THREADS)
 split_planes(const Frame* frames, Planes* planes) {
   const int first = blockIdx.y * request.rx;
-  fill_planes(frames + first, planes + first, request.rx);
+  fill_planes(frames + first, planes + first, request.rx, true);
 }
 
 __device__ float inverse_root(float value) { return value > TINY ? rsqrtf(value) : 0; }

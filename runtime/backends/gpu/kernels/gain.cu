@@ -23,17 +23,11 @@ encoder(const Planes* planes, Features* features) {
   }
 }
 
-__device__ Covariance subband_covariances[BATCH][SUBBANDS];
-
 // Makes one frame of a UE's antennas: each subcarrier as its subband's first layer would match it.
 // A frame that is out of range becomes zeros, which front_end then marks.
 extern "C" __global__ void __launch_bounds__(THREADS)
 combine(const Planes* planes, Frame* frames) {
-  const int t = blockIdx.x;
-  auto& sum = subband_covariances[blockIdx.y][t];
-  for (int r = 0; r < request.rx; r++)
-    covariance(planes[blockIdx.y * request.rx + r], edges[t], edges[t + 1], sum, r > 0);
-  find_eigenvectors(sum);
+  solve_subband(planes);
   if (!is_last_block()) return;
 
   const bool in_range = weigh_subbands();

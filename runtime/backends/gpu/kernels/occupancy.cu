@@ -47,9 +47,9 @@ __device__ bool is_noise(const Frame* frames, int rx, const float* powers, float
   return fmaxf(sqrtf(power_of(total)), beyond_chance) <= MOST_COHERENCE * pairs;
 }
 
-// One UE antenna's subcarriers get unit power, and those of several keep theirs. The frame's last
-// block returns the strongest subcarrier's power, and the others -1.
-__device__ float fill_planes(const Frame* frames, Planes* planes, int rx) {
+// The subcarriers get unit power, or keep their own. The frame's last block returns the strongest
+// subcarrier's power, and the others -1.
+__device__ float fill_planes(const Frame* frames, Planes* planes, int rx, bool keep_powers) {
   auto& powers = subcarrier_powers[blockIdx.y];
   const int row = (blockIdx.x * THREADS + threadIdx.x) / ROW_LANES, lane = threadIdx.x % ROW_LANES;
   const int rows = row < SUBCARRIERS ? rx : 0;
@@ -57,7 +57,7 @@ __device__ float fill_planes(const Frame* frames, Planes* planes, int rx) {
   for (int r = 0; r < rows; r++)
     for (int a = lane; a < ANTENNAS; a += ROW_LANES) power += power_of(frames[r].at[row][a]);
   power = across_lanes<Sum, ROW_LANES>(power);
-  const float scale = rx > 1 ? 1 : rsqrtf(power);
+  const float scale = keep_powers ? 1 : rsqrtf(power);
   for (int r = 0; r < rows; r++)
     for (int a = lane; a < ANTENNAS; a += ROW_LANES) {
       const float2 value = frames[r].at[row][a];

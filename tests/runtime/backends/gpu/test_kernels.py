@@ -14,10 +14,9 @@ from cbedge.runtime.backends.gpu import plans
 from cbedge.runtime.backends.gpu.pipeline import Pipeline
 from cbedge.runtime.backends.gpu.prerequisites import find_nvcc
 from cbedge.runtime.errors import BackendUnavailableError
-from cbedge.runtime.schemes import KINDS
 from tests.backend_suite import assert_matches_reference
 from tests.gpu.traffic import count_reads
-from tests.synthetic import multipath, noise, synthetic_codebook
+from tests.synthetic import DESIGNED, multipath, noise, synthetic_codebook
 
 BARRIER = "  __syncthreads();\n"
 # name: (method, file, the text before the fault, what is right, what is wrong)
@@ -33,7 +32,7 @@ MUTATIONS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 def test_a_frame_is_one_copy_each_way_a_few_launches_and_one_wait(gpu, open_ue, backend, kind):
     ue, h = open_ue(synthetic_codebook(kind, 48, 8)), multipath(5, 48, 8)
     for encode, frames, count in (ue.encode, h[0], 1), (ue.encode_batch, h, 5):
@@ -44,7 +43,7 @@ def test_a_frame_is_one_copy_each_way_a_few_launches_and_one_wait(gpu, open_ue, 
         assert gpu.calls == ["copy in", "launch", *encoder, *search, "copy out", "wait"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 def test_a_batch_may_be_longer_than_the_buffers(open_ue, kind, monkeypatch):
     monkeypatch.setattr(plans, "MOST_BATCH_FRAMES", 2)
     ue, h = open_ue(synthetic_codebook(kind, 13, 5)), multipath(5, 13, 5)
@@ -118,7 +117,7 @@ def test_a_missing_wait_fails(gpu, backend, monkeypatch):
     gpu.misuses.remove("a stream destroyed with work in flight")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", DESIGNED)
 @pytest.mark.parametrize(
     ("architecture", "shape"),
     [("sm_87", (1024, 32)), ("sm_90", (3276, 128)), ("sm_110", (13, 5))],

@@ -7,17 +7,13 @@ stays outside the graph, since TensorRT cannot parse it.
 import onnx
 from onnx import numpy_helper, parser
 
-from cbedge.runtime.codebook import Codebook
-from cbedge.runtime.schemes import Scheme
-
-
-def encoder_of(codebook: Codebook) -> bytes:
-    """Its stored encoder, or on another grid a new one."""
-    return codebook.encoder_onnx or encoder_onnx(codebook.scheme)
+from cbedge.runtime.schemes import ImportedScheme, Scheme
 
 
 def encoder_onnx(scheme: Scheme) -> bytes:
-    """The serialised model that computes `scheme.encoder`."""
+    """The serialised model that computes `scheme.encoder`. An imported one is as it came."""
+    if isinstance(scheme, ImportedScheme):
+        return scheme.encoder_model.tobytes()
     nodes, constants = scheme.encoder_graph()
     model = parser.parse_model(f"""
         <ir_version: 8, opset_import: ["": 17], producer_name: "cbedge">
