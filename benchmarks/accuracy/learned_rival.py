@@ -7,9 +7,8 @@ from typing import Any
 from cbedge.benchmarks.rivals.contender import Contender
 from cbedge.codebooks.samples import Split
 from cbedge.runtime.errors import CbedgeError, require_extra
-from cbedge.runtime.limits import check_range
+from cbedge.runtime.limits import MAX_PAYLOAD_BITS, check_range
 
-MOST_BITS = 4096
 FEWEST_SAMPLES = 64
 
 
@@ -22,10 +21,10 @@ class CsiNetPlan:
 
     def __post_init__(self) -> None:
         for bits in self.bits:
-            check_range("CsiNet's number of bits", bits, MOST_BITS)
+            check_range("CsiNet's number of bits", bits, MAX_PAYLOAD_BITS)
         if self.epochs < 1:
             raise CbedgeError(f"CsiNet needs at least 1 epoch, not {self.epochs}.")
-        require_extra("train", "CsiNet", "torch")
+        require_extra("train", "CsiNet", "torch", "onnxscript")
 
     def train(self, split: Split, seed: int) -> tuple[list[Contender], list[dict[str, Any]]]:
         from cbedge.benchmarks.rivals.csinet import train_csinet

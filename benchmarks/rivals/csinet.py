@@ -7,13 +7,23 @@ from typing import Any
 import numpy as np
 import torch
 
-from cbedge.benchmarks.rivals.contender import Contender
+from cbedge.benchmarks.rivals.contender import CodebookContender
 from cbedge.benchmarks.rivals.csinet_front_end import FrontEnd
-from cbedge.benchmarks.rivals.csinet_network import CsiNet, dissimilarity, principal_components
+from cbedge.benchmarks.rivals.csinet_network import (
+    CsiNet,
+    Half,
+    dissimilarity,
+    principal_components,
+)
 from cbedge.codebooks.cnn.training import apply, device, repeatable, squared_error, train
+from cbedge.codebooks.imported.loading import network_tables
 from cbedge.codebooks.samples import Samples, Split
+from cbedge.runtime import UE, Codebook
+from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.metrics import sgcs
 from cbedge.runtime.report import Reports
+from cbedge.runtime.schemes import UniformScheme
+from cbedge.runtime.schemes.model_inputs import ANGLE_DELAY
 from cbedge.runtime.support.progress import log
 
 WIDTHS = (1, 2, 3, 4, 6)
@@ -25,23 +35,21 @@ _LEAST_GAIN = 1e-4
 _PATIENCE = 3
 
 
-@dataclass
-class CsiNetRival(Contender):
-    front_end: FrontEnd
-    network: CsiNet
+class CsiNetRival(CodebookContender):
+    """An imported codebook, as a user's network would be, whose UE may align its frames first."""
 
-    name = family = "CsiNet"
-
-    def __post_init__(self) -> None:
-        self.bits = self.network.values * self.network.width
-        self.network.to(device()).eval()
+    def __init__(self, front_end: FrontEnd, network: CsiNet, frame_shape: FrameShape) -> None:
+        halves = Half(network, "encode"), Half(network, "decode")
+        tables = network_tables(
+            *halves, frame_shape, ANGLE_DELAY, first_tap=front_end.window.first_tap
+        )
+        bits = network.values * network.width
+        scheme = UniformScheme(**tables, bits=bits, layers=1, low=-1.0, high=1.0)
+        super().__init__(UE(Codebook(scheme, b""), "onnx"), "CsiNet")
+        self.family, self._front_end = self.name, front_end
 
     def encode(self, h: np.ndarray) -> Reports:
-        levels = apply(self.network.levels, self.front_end.planes(h))
-        return Reports(levels.astype(np.uint8), self.network.width)
-
-    def decode(self, reports: Reports) -> np.ndarray:
-        return self.front_end.precoders(apply(self.network.reconstruct, reports.fields))
+        return super().encode(self._front_end.seen(h))
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class _Data:
         outputs = apply(network.to(device()).eval(), self.held)
         total = 0.0
         for h in self.validation.channels.chunks("Validating", self.validation.numbers):
-            total += float(sgcs(h, self.front_end.precoders(outputs[: len(h)])).sum())
+            total += float(sgcs(h, self.front_end.window.beams(outputs[: len(h)])).sum())
             outputs = outputs[len(h) :]
         return total / len(self.validation)
 
@@ -100,7 +108,7 @@ def train_csinet(
         "first_epoch_sgcs": {name: trial[0] for name, trial in trials.items()},
         "sgcs_by_round": history,
     }
-    return CsiNetRival(data.front_end, network), record
+    return CsiNetRival(data.front_end, network, split.training.channels.frame_shape), record
 
 
 def _best_start(

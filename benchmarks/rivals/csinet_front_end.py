@@ -8,9 +8,8 @@ from cbedge.benchmarks.rivals.eigen import leading_eigenvectors
 from cbedge.codebooks.cnn.delay_window import choose_window
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.channels import as_channels
-from cbedge.runtime.metrics import matched_precoder
-from cbedge.runtime.schemes.cnn import delay_angle, delay_basis
 from cbedge.runtime.schemes.gain import scaled_subcarriers
+from cbedge.runtime.schemes.model_inputs import ANGLE_DELAY, ModelInput
 
 _WINDOW_SAMPLES = 500
 
@@ -32,8 +31,7 @@ def align(h: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class FrontEnd:
-    subcarriers: int
-    first_tap: int
+    window: ModelInput
     aligned: bool
 
     @classmethod
@@ -42,13 +40,11 @@ class FrontEnd:
         some = training.at_most(_WINDOW_SAMPLES, rng)
         if aligned:
             some = Samples(as_channels(some.map(align, "Aligning")), np.arange(len(some)))
-        return cls(some.channels.frame_shape[0], choose_window(some, rng)[0], aligned)
+        subcarriers, first_tap = some.channels.frame_shape[0], choose_window(some, rng)[0]
+        return cls(ModelInput.of(ANGLE_DELAY, subcarriers, first_tap), aligned)
+
+    def seen(self, h: np.ndarray) -> np.ndarray:
+        return align(h) if self.aligned else h
 
     def planes(self, h: np.ndarray) -> np.ndarray:
-        """Float32 (sample, 2, tap, angle), at unit norm."""
-        return delay_angle(align(h) if self.aligned else h, self.first_tap).astype(np.float32)
-
-    def precoders(self, planes: np.ndarray) -> np.ndarray:
-        """Pad with zeros, transform back to a channel g, and take conj(g) / |g|."""
-        taps = np.fft.ifft(planes[:, 0] + 1j * planes[:, 1], axis=2)
-        return matched_precoder(delay_basis(self.subcarriers, self.first_tap).conj().T @ taps)
+        return self.window.planes(self.seen(h)).astype(np.float32)

@@ -28,15 +28,15 @@ class CsiNet(nn.Module):
             # Zeros round an image near 0.5 make edges that drown the channel, and slow learning.
             block.residual[0].padding_mode = "circular"  # type: ignore[assignment]
 
-    def levels(self, planes: Tensor) -> Tensor:
-        """Whole numbers below 2**width, (sample, value), with a straight-through gradient."""
-        return self._round(self.compress(self.encoder(to_image(planes)) - self.centre))
+    def encode(self, planes: Tensor) -> Tensor:
+        """(sample, value), between -1 and 1."""
+        return torch.tanh(self.compress(self.encoder(to_image(planes)) - self.centre))
 
-    def reconstruct(self, levels: Tensor) -> Tensor:
-        return to_planes(self.decoder(self._code(levels)))
+    def decode(self, code: Tensor) -> Tensor:
+        return to_planes(self.decoder(code))
 
     def forward(self, planes: Tensor) -> Tensor:
-        return self.reconstruct(self.levels(planes))
+        return self.decode(self._quantised(self.encode(planes)))
 
     @torch.no_grad()
     def start_linear(self, planes: Tensor, components: Tensor) -> None:
@@ -56,7 +56,7 @@ class CsiNet(nn.Module):
         self.compress.weight.copy_((components @ mix * scales).T)
         self.compress.bias.zero_()
 
-        code = self._code(self._round(projected * scales))
+        code = self._quantised(torch.tanh(projected * scales))
         offset = code.mean(0)
         code -= offset
         weight = torch.linalg.solve(code.T @ code + torch.eye(self.values), code.T @ images).T
@@ -73,12 +73,22 @@ class CsiNet(nn.Module):
             rates |= dict.fromkeys(convolutions, 3e-2) | {last_scale: 1e-3}
         return [{"params": [weights], "lr": pace * rate} for weights, rate in rates.items()]
 
-    def _round(self, unbounded: Tensor) -> Tensor:
-        exact = (torch.tanh(unbounded) + 1) * 2 ** (self.width - 1) - 0.5
-        return exact.detach().round().clamp(0, 2**self.width - 1) + (exact - exact.detach())
-
-    def _code(self, levels: Tensor) -> Tensor:
+    def _quantised(self, code: Tensor) -> Tensor:
+        """The middle of each value's cell, with a straight-through gradient."""
+        exact = (code + 1) * 2 ** (self.width - 1) - 0.5
+        levels = exact.detach().round().clamp(0, 2**self.width - 1) + (exact - exact.detach())
         return (levels + 0.5) / 2 ** (self.width - 1) - 1
+
+
+class Half(nn.Module):
+    """CsiNet's `encode` or its `decode`, as a module to import."""
+
+    def __init__(self, network: CsiNet, name: str) -> None:
+        super().__init__()
+        self.network, self.name = network, name
+
+    def forward(self, x: Tensor) -> Tensor:
+        return getattr(self.network, self.name)(x)
 
 
 def principal_components(planes: Tensor, count: int) -> Tensor:

@@ -3,11 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from cbedge.benchmarks.rivals.csinet_front_end import FrontEnd, align
+from cbedge.benchmarks.rivals.csinet_front_end import align
 from cbedge.codebooks.samples import split_samples
+from cbedge.export import model_inputs
 from cbedge.runtime import sgcs
 from cbedge.runtime.channels import as_channels
 from cbedge.runtime.metrics import matched_precoder
+from cbedge.runtime.schemes.model_inputs import ModelInput
 from tests.synthetic import multipath
 
 torch = pytest.importorskip("torch")
@@ -33,10 +35,9 @@ def test_alignment_keeps_directions_and_forgets_delay_and_phase():
 
 
 def test_the_loss_is_one_minus_sgcs():
-    front_end = FrontEnd(16, 0, aligned=False)
-    truth, guess = (front_end.planes(multipath(4, 16, 8, seed)) for seed in (0, 5))
-    fine = FrontEnd(32, 0, aligned=False)
-    h, w = (fine.precoders(np.pad(x, [(0, 0), (0, 0), (0, 16), (0, 0)])) for x in (truth, guess))
+    truth, guess = (model_inputs(multipath(4, 16, 8, seed), "angle-delay") for seed in (0, 5))
+    fine = ModelInput.of("angle-delay", 32)
+    h, w = (fine.beams(np.pad(x, [(0, 0), (0, 0), (0, 16), (0, 0)])) for x in (truth, guess))
     loss = dissimilarity(torch.from_numpy(guess), torch.from_numpy(truth))
     np.testing.assert_allclose(loss, 1 - sgcs(h.conj(), w), atol=1e-5)
 
@@ -45,7 +46,7 @@ def test_it_learns_within_its_bits_and_repeats():
     h, test = multipath(400, 8, 8), multipath(50, 8, 8, seed=9)
     rival, record = trained(h, 50, 3)
     reports = rival.encode(test)
-    assert reports.fields.max() < 1 << record["width"]
+    assert rival.ue.codebook.scheme.width == record["width"]
     assert 44 < rival.bits == reports.bits[0] <= 50
     assert sgcs(test, rival.decode(reports)).mean() > 0.7
     assert record["validation_sgcs"] > max(start["sgcs"] for start in record["starts"])
