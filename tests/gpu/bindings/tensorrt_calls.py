@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from dataclasses import replace
 
 import pytest
 import tensorrt_bindings as real
@@ -12,6 +13,7 @@ from cbedge.runtime.backends.gpu.engine import start
 from cbedge.runtime.errors import BackendUnavailableError
 from tests.backend_suite import assert_matches_reference
 from tests.gpu.emulation import fake_tensorrt as fake
+from tests.network_suite import case
 from tests.synthetic import multipath, synthetic_codebook
 
 BORROWED = [
@@ -19,7 +21,9 @@ BORROWED = [
     *("__version__", "Dims", "Logger", "float32"),
 ]
 CLASSES = ["Builder", "IBuilderConfig", "ICudaEngine", "IExecutionContext", "OnnxParser", "Runtime"]
+CLASSES += ["IOptimizationProfile"]
 PLAIN = {"int": int, "SupportsInt": int, "str": str, "bool": bool, "buffer": bytes, "Buffer": bytes}
+PLAIN |= {"Dims": tuple}  # the bindings convert it
 
 
 def fits(value, annotation):
@@ -78,7 +82,11 @@ def test_every_call_fits_the_real_signature(gpu, unchecked):
     assert not any(finding.stops for finding in examine())
     with pytest.raises(BackendUnavailableError, match="could not parse"):
         build_engine(type(codebook)(codebook.scheme, b"\xff"), "tensorrt")
-    assert not unchecked
+    frames = 1e5 * multipath(2, 13, 5)
+    build_engine(replace(case("channel"), validation_frames=frames), fp16=True)
+    assert unchecked == (
+        set() if hasattr(real.BuilderFlag, "FP16") else {("IBuilderConfig", "set_flag")}
+    )
     assert real.IBuilderConfig.max_aux_streams.fset
 
 

@@ -26,7 +26,7 @@ MUTATIONS = {
     "barrier after ranking": ("cnn", "cnn_search.cu", "= tile;\n    }\n  ", BARRIER, ""),
     "barrier between warps": ("gain", "common.cuh", "[threadIdx.x] = value;\n", BARRIER, ""),
     "barrier between stages": ("stages", "stages.cu", "stage], before);\n  ", BARRIER, ""),
-    "twiddle sign": ("cnn", "cnn_features.cu", "step = ", "roots[k]", "roots[(N - k) % N]"),
+    "twiddle sign": ("cnn", "delay_angle.cu", "step = ", "roots[k]", "roots[(N - k) % N]"),
     "conjugate": ("gain", "occupancy.cu", "[row][a] = scale * ", "value.y", "-value.y"),
     "index out of bounds": ("cnn", "cnn_features.cu", "a >= 0 && a ", "<", "<="),
 }
