@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from cbedge.benchmarks.accuracy.decoded import DecodedContender, DecodedFeedback, DecodedFile
 from cbedge.benchmarks.accuracy.layer_scoring import LayerPlan, score_layers
 from cbedge.benchmarks.accuracy.layered_feedback import (
     LayeredFeedback,
@@ -47,12 +48,14 @@ def measure_rate(
     pair_snr_db: float | None = None,
     users: int | None = None,
     csinet: tuple[Channels, CsiNetPlan] | None = None,
+    decoded: Sequence[DecodedFile] = (),
     allow_training: bool = False,
 ) -> RateResult:
     """Score the codebooks, the rivals and perfect CSI.
 
     bits: the sizes of shorter reports to score too. csinet: its training channels, and its plan.
     ranks, pair_snr_db: for UEs with several antennas, which get a `LayeredResult`.
+    decoded: other programs' precoders, which no impairment or further user reaches.
     """
     shape = channels.frame_shape
     for each in codebooks:
@@ -94,6 +97,7 @@ def measure_rate(
         by_name = groupby(standard.rivals, lambda rival: rival.name)
         schemes: list[LayeredFeedback] = [
             *ours_by_rank,
+            *(DecodedFeedback(file, found.usable) for file in decoded),
             *(StandardFeedback(list(by_rank)) for _, by_rank in by_name),
             PerfectFeedback(most_rank),
         ]
@@ -103,6 +107,7 @@ def measure_rate(
     sizes = sorted({min(each.bits, MAX_SEARCH_BITS) for each in ours}) or [DFT_BITS]
     contenders: list[Contender] = [
         *ours,
+        *(DecodedContender(file, found.usable) for file in decoded),
         *(WidebandDft(shape, size, geometry) for size in sizes),
         *standard.rivals,
         *learned,

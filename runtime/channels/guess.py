@@ -13,7 +13,7 @@ from cbedge.runtime.channels.layout import FRAME_NAMES, Layout, Names, known_axe
 from cbedge.runtime.limits import MAX_ANTENNAS, MAX_RX, MAX_SUBCARRIERS
 
 _ARRAYS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
-_PLAIN_LEAD, _KNOWN_LEAD, _OTHER_LEAD = 1.7, 3, 7
+_PLAIN_LEAD, _KNOWN_LEAD, _OTHER_LEAD = 1, 2.3, 7
 
 
 def rank_readings(
@@ -38,8 +38,7 @@ def rank_readings(
                 score -= 4.2 * (reim not in (None, 0, 1, len(kept)))
                 score -= 2 * (axes in known and axes[0] == "rx" and not matlab)
                 lead = _KNOWN_LEAD if axes in known or antennas else _OTHER_LEAD
-                plain = axes == own_axes(3) and band != array
-                plain |= axes in known and axes[:2] == ("subcarrier", "symbol")
+                plain = len(axes) <= 3 and axes == own_axes(len(axes)) and band != array
                 named = axes if reim is None else (*axes[:reim], "reim", *axes[reim:])
                 found.append((score, _PLAIN_LEAD if plain else lead, named, axes in known))
     frames = {tuple(a * (a in (*FRAME_NAMES[1:], "reim")) for a in each[2]) for each in found}
@@ -76,7 +75,7 @@ def _score(axes: Names, seen: list[Axis], known: bool, unit_rows: bool) -> float
     score -= 1.9 * (1 < band.length < 12) + 2.2 * (band.length == 14)  # a slot's symbols
     score -= 2.3 * (rx.length not in (1, 2, 3, 4, 8)) + 3 * (own and len(axes) > 5) - 3 * unit_rows
     if top == 0.05:  # the values say nothing
-        first = len(axes) == 3 and axes[0] == "sample" and "subcarrier" in axes
+        first = len(axes) <= 3 and axes[0] == own_axes(len(axes))[0] and "subcarrier" in axes
         score -= 4 * (band.length < array.length > 64) + 4 * (rx.length > array.length and not own)
         return score + 9 * known + 8 * first * (1 + own) - 3 * (axes[1:3] == ("antenna", "rx"))
 

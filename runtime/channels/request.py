@@ -65,7 +65,7 @@ class Request:
         if self.asks_eigenvectors and row and glimpse.has_unit_rows(row, reim):
             raise CbedgeError(
                 "has unit norm in every row. Add --eigenvectors if the rows are precoders, or "
-                "--no-eigenvectors if they are channels."
+                "--no-eigenvectors if they are channels. To score them, bench rate has --precoders."
             )
         return replace(layout, offset=glimpse.offset)
 

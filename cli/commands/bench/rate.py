@@ -34,7 +34,15 @@ from cbedge.cli.time_options import NAMES, read_speeds, time_options, timing_of
     "--bits",
     type=int,
     multiple=True,
-    help="Also score the codebooks' reports of this size. Repeat for several.",
+    help="Also score the codebooks' reports of this size. Repeat for several. "
+    "With --precoders, the first gives the size of that file's reports.",
+)
+@click.option(
+    "--precoders",
+    metavar="FILE",
+    type=Path,
+    multiple=True,
+    help="Also score what another program decoded for CHANNELS. Each file takes a --bits.",
 )
 @click.option(
     "--rank",
@@ -87,6 +95,7 @@ def command(
     array: str | None,
     subband_size: int | None,
     bits: tuple[int, ...],
+    precoders: tuple[Path, ...],
     ranks: tuple[int, ...],
     pair_snr: float | None,
     subcarriers: int | None,
@@ -110,6 +119,7 @@ def command(
     codebook, the rivals are scored alone. With --track, reports are late, and UEs move.
     """
     from cbedge.benchmarks.accuracy import rate_result, time_result
+    from cbedge.benchmarks.accuracy.decoded import DecodedFile
     from cbedge.benchmarks.accuracy.learned_rival import CsiNetPlan
     from cbedge.benchmarks.accuracy.over_time import measure_over_time
     from cbedge.benchmarks.accuracy.plots import PlotFolder
@@ -131,6 +141,11 @@ def command(
         raise click.UsageError(f"{option} is for scores over time. Add --track.")
     if track and (option := _given("users", "snr", "bit_error_rate", "train")):
         raise click.UsageError(f"--track does not take {option}. Leave one of them out.")
+    if len(bits) < len(precoders):
+        raise click.UsageError("Each --precoders file needs a --bits, the size of its reports.")
+    if precoders and (option := _given("track", "users", "estimation_snr", "bit_error_rate")):
+        raise click.UsageError(f"{option} cannot reach --precoders, which are already decoded.")
+    decoded, bits = list(zip(precoders, bits, strict=False)), bits[len(precoders) :]
     if track and len(ranks) > 1:
         raise click.UsageError("--track scores one rank at a time.")
     if subcarriers is not None and not codebooks:
@@ -139,7 +154,7 @@ def command(
     plan = CsiNetPlan(csinet_bits, csinet_epochs) if train else None
     folder = PlotFolder(plots, plot_formats) if plots else None
     if folder:
-        folder.prepare((time_result if track else rate_result).PLOTS, *files, *train)
+        folder.prepare((time_result if track else rate_result).PLOTS, *files, *train, *precoders)
 
     with ExitStack() as stack:
         ues = {path: stack.enter_context(open_ue(path, backend, subcarriers)) for path in codebooks}
@@ -159,6 +174,7 @@ def command(
         else:
             csinet = (open_files(train, reading, test.frame_shape), plan) if plan else None
             common |= {"ranks": ranks, "pair_snr_db": pair_snr, "users": users, "csinet": csinet}
+            common["decoded"] = [DecodedFile(path, size, test) for path, size in decoded]
             result = measure_rate(test, ours, conditions, **common)
     if folder:
         result.plot(folder)
