@@ -1,6 +1,7 @@
 """A UE's channel some frames from now, from its own past. It needs no training and no bits."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -78,12 +79,17 @@ class Predictor:
         return h, _power(h), scale
 
     def _started(self, rx: int, subcarriers: int, antennas: int) -> Prediction:
-        basis = Geometry.parse(self._array, antennas).beam_basis()
+        basis = _beam_basis(self._array, antennas)
         if self._reference:
             return Prediction(basis, rx, subcarriers, self.ahead)
         from cbedge.runtime.backends.cpu.prediction import CpuPrediction  # imports Numba
 
         return CpuPrediction(basis, rx, subcarriers, self.ahead)
+
+
+@lru_cache(maxsize=8)
+def _beam_basis(array: str | None, antennas: int) -> np.ndarray:
+    return Geometry.parse(array, antennas).beam_basis()
 
 
 def _power(frame: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """A DFT along the rows of an array whose columns fill the lanes."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class RowDft(NamedTuple):
     weights: np.ndarray  # float32, flat (pass, row, radix, part)
 
 
+@lru_cache(maxsize=8)
 def row_dft(length: int) -> RowDft:
     """After each pass, row m * done + k is bin k of the DFT of every step-th row from m on."""
     radices: list[int] = []
