@@ -66,6 +66,12 @@ class UE(Closing):
                 fields = self._backend.search(clean)
             if fields[0] != OUT_OF_RANGE:
                 return fields[0] if len(fields) == 1 else join(fields, self._widths)
+        elif frame.ndim == 3:
+            clean = _as_complex64(self.requests.frames(frame, batch=False))[0]
+            with self._lock:
+                found = self._backend.search_antennas(clean)
+            if found and found[0] != OUT_OF_RANGE:
+                return join(found, self._widths)
         return self.report(frame, rank=1).index
 
     def encode_batch(self, frames: ArrayLike) -> np.ndarray:

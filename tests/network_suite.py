@@ -39,6 +39,7 @@ class NetworkSuite:
         assert_matches_reference(ue, h)
         assert_matches_reference(ue, h, to_ints(ue.encode_batch(h.astype(complex) * 1e-200)))
         several = ue_frames(self.frames, 4, *ue.frame_shape)
+        assert_matches_reference(ue, several[:3])
         for rank in range(1, ue.rank + 1):
             reports = ue.report_batch(several, rank=rank)
             assert {*reports.bits} == {rank * scheme.fewest_bits}

@@ -6,11 +6,13 @@ import shlex
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 
 from cbedge.cli.main import main
 from cbedge.codebooks import scenarios
 from tests.conftest import ROOT
+from tests.synthetic import multipath
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -33,6 +35,16 @@ def test_the_page_runs_from_top_to_bottom(cbedge, monkeypatch, page):
         for line in re.findall(r"^cbedge (.*)", block, re.MULTILINE):
             cbedge(*shlex.split(line, comments=True))
     assert Path("precoders.npy").exists()
+
+
+def test_a_network_reaches_bench_rate_as_the_manual_says(cbedge):
+    pytest.importorskip("torch")
+    np.save("train.npy", multipath(400, 12, 4))
+    np.save("test.npy", multipath(20, 12, 4, seed=7))
+    text = (ROOT / "docs/models.md").read_text("utf-8")
+    (_, code), (_, command) = re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
+    exec(code, {})
+    assert "imported (model.cbk)" in cbedge(*command.split()[1:]).stdout
 
 
 def test_the_demo_leaves_files_to_go_on_with(cbedge):

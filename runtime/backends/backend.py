@@ -40,6 +40,10 @@ class Backend(ABC):
     def search(self, frame: np.ndarray) -> list[int]:
         """The fields of the rank-1 report of all the bits, for one (subcarrier, antenna) frame."""
 
+    def search_antennas(self, frame: np.ndarray) -> list[int] | None:
+        """The same for (rx, subcarrier, antenna), or None to leave it to `search_request`."""
+        return None
+
     def candidate_sinr(
         self, frames: np.ndarray, fields: np.ndarray, request: np.ndarray, noise_power: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray] | None:

@@ -14,8 +14,7 @@ from cbedge.runtime.backends.cpu.simd import LANES
 from cbedge.runtime.backends.reference import ReferenceBackend
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.schemes import CnnScheme, ImportedScheme, Scheme
-from cbedge.runtime.schemes.cnn import combine_antennas
-from cbedge.runtime.schemes.model_inputs import ANGLE_DELAY, EIGENVECTORS, ModelInput
+from cbedge.runtime.schemes.model_inputs import ANGLE_DELAY, ModelInput
 from cbedge.runtime.schemes.network import Network
 
 
@@ -27,7 +26,6 @@ class OnnxBackend(Backend):
     ) -> None:
         self._network, self._quantise = network, quantise
         self._fill = planes_filler(model_input, scheme.antennas)
-        self._combines = model_input.name != EIGENVECTORS
         self._planes = np.empty((1, *network.input_shape), np.float32)
         self._fields = np.empty((1, len(scheme.field_widths)), np.int64)
         blank = np.zeros((1, *scheme.frame_shape), np.complex64)
@@ -35,14 +33,15 @@ class OnnxBackend(Backend):
         self._fill(blank, self._planes)
 
     def search(self, frame: np.ndarray) -> list[int]:
-        if not self._fill(frame[None], self._planes):
+        return self.search_antennas(frame[None])
+
+    def search_antennas(self, frame: np.ndarray) -> list[int]:
+        if not self._fill(frame, self._planes):
             return [OUT_OF_RANGE]
         self._quantise(self._network.run(self._planes), self._fields)
         return self._fields.tolist()[0]
 
     def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
-        if self._combines and frames.shape[1] > 1:
-            frames = combine_antennas(frames)[:, None]
         _, layers, field_count = request.shape
         planes = np.empty((len(frames), layers, *self._network.input_shape), np.float32)
         usable = np.array(list(map(self._fill, frames, planes)), bool)

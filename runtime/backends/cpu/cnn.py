@@ -9,6 +9,7 @@ from cbedge.runtime.backends.cpu.centroid_search import (
     nearest_centroid,
 )
 from cbedge.runtime.backends.cpu.cnn1 import Cnn1Tables, cnn1, cnn1_tables
+from cbedge.runtime.backends.cpu.combine import combined
 from cbedge.runtime.backends.cpu.compiled import CompiledBackend, Direct
 from cbedge.runtime.backends.cpu.delay_angle import (
     DelayAngleTables,
@@ -18,7 +19,6 @@ from cbedge.runtime.backends.cpu.delay_angle import (
 from cbedge.runtime.backends.cpu.jit import kernel
 from cbedge.runtime.codebook import Codebook
 from cbedge.runtime.schemes import CnnScheme
-from cbedge.runtime.schemes.cnn import combine_antennas
 
 Tables = tuple[DelayAngleTables, Cnn1Tables, CentroidTables]
 
@@ -26,7 +26,8 @@ Tables = tuple[DelayAngleTables, Cnn1Tables, CentroidTables]
 @kernel
 def _encode_frames(frames: np.ndarray, _: np.ndarray, tables: Tables, out: np.ndarray) -> None:
     for sample in range(len(frames)):
-        planes, energy = delay_angle(frames[sample, 0], tables[0])
+        frame = combined(frames[sample]) if frames.shape[1] > 1 else frames[sample]
+        planes, energy = delay_angle(frame[0], tables[0])
         if LOWEST_POWER <= energy <= HIGHEST_POWER:
             out[sample, 0, 0] = nearest_centroid(cnn1((planes, energy), tables[1]), tables[2])
         else:
@@ -40,10 +41,6 @@ class CpuBackend(CompiledBackend):
         window = delay_angle_tables(scheme.frame_shape, scheme.first_tap)
         tables = (window, cnn1_tables(scheme), centroid_tables(scheme))
         super().__init__(codebook, _encode_frames, tables)
-
-    def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:
-        one_antenna = combine_antennas(frames)[:, None] if frames.shape[1] > 1 else frames
-        return super().search_request(one_antenna, request)
 
     def steps(self) -> dict[str, Step]:
         kernels = {"2D-DFT": delay_angle, "CNN1": cnn1, "search": nearest_centroid}

@@ -23,7 +23,10 @@ class CompiledBackend(Backend):
         self._encode_frames = encode_frames.compile((frames, ints, numba.typeof(tables), ints))
 
     def search(self, frame: np.ndarray) -> list[int]:
-        self._encode_frames(frame[None, None], self._plain, self._tables, self._fields)
+        return self.search_antennas(frame[None])
+
+    def search_antennas(self, frame: np.ndarray) -> list[int]:
+        self._encode_frames(frame[None], self._plain, self._tables, self._fields)
         return self._fields.tolist()[0][0]
 
     def search_request(self, frames: np.ndarray, request: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from cbedge.runtime.backends.backend import HIGHEST_POWER, LOWEST_POWER
+from cbedge.runtime.backends.cpu.combine import combined
 from cbedge.runtime.backends.cpu.compiled import Direct
 from cbedge.runtime.backends.cpu.delay_angle import (
     SLOTS,
@@ -18,7 +19,7 @@ from cbedge.runtime.backends.cpu.simd import LANES, fma, lane_sum, load, splat
 from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.schemes.model_inputs import ANGLE_DELAY, CHANNEL, WEAK_ANTENNA, ModelInput
 
-# From (rx, subcarrier, antenna) into (layer, 2, row, antenna). Only eigenvectors take several rx.
+# From (rx, subcarrier, antenna) into (layer, 2, row, antenna).
 Filler = Callable[[np.ndarray, np.ndarray], bool]
 
 
@@ -35,11 +36,11 @@ def planes_filler(model_input: ModelInput, antennas: int) -> Filler:
 
 @kernel
 def _channel(frame: np.ndarray, planes: np.ndarray) -> bool:
-    parts, flat, size = frame.reshape(-1).view(np.float32), planes.reshape(-1), frame.size
+    parts = (combined(frame) if len(frame) > 1 else frame).reshape(-1).view(np.float32)
     energy = _energy(parts)
     scale = np.float32(1 / np.sqrt(energy))
-    real, imaginary = flat[:size], flat[size:]
-    for at in range(size):
+    real, imaginary = planes[0, 0].reshape(-1), planes[0, 1].reshape(-1)
+    for at in range(len(real)):
         real[at], imaginary[at] = scale * parts[2 * at], scale * parts[2 * at + 1]
     return LOWEST_POWER <= energy <= HIGHEST_POWER
 
@@ -54,8 +55,9 @@ def _angle_delay(
     angle_dft: np.ndarray,
 ) -> bool:
     taps, antennas = planes.shape[2:]
+    h = (combined(frame) if len(frame) > 1 else frame)[0]
     for window in range(len(twiddles)):
-        slots, _ = delay_angle(frame[0], DelayAngleTables(radix, twiddles[window], angle_dft))
+        slots, _ = delay_angle(h, DelayAngleTables(radix, twiddles[window], angle_dft))
         by_slot = slots.reshape(SLOTS, 2, -1)
         for tap in range(window * SLOTS, min(taps, (window + 1) * SLOTS)):
             for part in range(2):
