@@ -26,8 +26,9 @@ from cbedge.benchmarks.rivals.standard import standard_rivals
 from cbedge.runtime.channels import Channels
 from cbedge.runtime.errors import CbedgeError
 from cbedge.runtime.frames import is_blank
-from cbedge.runtime.limits import MAX_RANK, MAX_SEARCH_BITS, check_range
+from cbedge.runtime.limits import MAX_RANK, check_range
 from cbedge.runtime.metrics import mmse_rate, received_power, sgcs
+from cbedge.runtime.schemes import StagesScheme
 from cbedge.runtime.support.progress import track
 
 SETTLING_FRAMES = 10  # whose reports are not scored, if a run has four times as many
@@ -117,7 +118,7 @@ def _line_up(
     rank: int,
 ) -> list[TimeFeedback]:
     schemes: list[TimeFeedback] = [
-        Tracked(each, rank) for each in ours if each.ue.bits > MAX_SEARCH_BITS
+        Tracked(each, rank) for each in ours if isinstance(each.ue.codebook.scheme, StagesScheme)
     ]
     for predicted in (True, False):
         schemes += [Fresh(each, rank, predicted) for each in ours]

@@ -122,7 +122,7 @@ class Fresh(TimeFeedback):
         self.name, self.family = (
             _labelled(each, predicted) for each in (codebook.name, codebook.family)
         )
-        self.bits = codebook.bits
+        self.bits = int(codebook.ue.codebook.scheme.report_widths(rank, codebook.bits).sum())
 
     def held(self, run: Run, number: int) -> Held:
         sent = run.due(run.timing.period) & run.arrives

@@ -29,6 +29,7 @@ from cbedge.runtime.schemes.network import (
 from cbedge.runtime.support.progress import log
 
 MAX_MODEL_BYTES = MAX_CODEBOOK_BYTES * 2 // 5  # two must fit in a codebook, with its tables
+_USUAL_BATCHES = (*range(1, 65), 100, 128, 200, 256, 512)
 
 
 def network_tables(
@@ -170,20 +171,42 @@ def _as_network(model: onnx.ModelProto, example: np.ndarray, role: str, meaning:
     graph.input.append(_end(names[0], batch, wanted))
     graph.output.append(onnx.helper.make_tensor_value_info(names[1], onnx.TensorProto.FLOAT, None))
 
-    x = np.resize(example, (batch or len(example), *wanted))
     session = open_session(model.SerializeToString(), role)
-    try:
-        (y,) = session.run(None, {names[0]: x})
-    except Exception as error:
-        raise CbedgeError(
-            f"The {role} fails on a batch of {len(x)}: {first_line(error)}."
-        ) from error
-    if y.ndim < 2 or len(y) != len(x) or not y.size:
-        raise CbedgeError(f"The {role} gave {y.shape} for a batch of {len(x)}.")
-    graph.output[0].CopyFrom(_end(names[1], batch, y.shape[1:]))
+    batch, shape = _working_batch(session, example, batch, role)
+    graph.input[0].CopyFrom(_end(names[0], batch, wanted))
+    graph.output[0].CopyFrom(_end(names[1], batch, shape))
     network = Network(model.SerializeToString(), role)
     _check_steady(network, example)
     return network
+
+
+def _working_batch(
+    session: Any, example: np.ndarray, declared: int, role: str
+) -> tuple[int, tuple[int, ...]]:
+    """The batch size that it really takes, or 0 for any, and the shape of one output.
+
+    Torch's exporters can declare the axis free, and yet write their example's size into a layer.
+    """
+    faults: list[str] = []
+
+    def output_shape(size: int) -> tuple[int, ...]:
+        x = np.resize(example, (size, *example.shape[1:]))
+        try:
+            (y,) = session.run(None, {session.get_inputs()[0].name: x})
+        except Exception as error:  # ONNX Runtime's errors have no other base class
+            faults.append(f"fails on a batch of {size}: {first_line(error)}")
+            return ()
+        faults.append(f"gave {y.shape} for a batch of {size}")
+        return y.shape[1:] if y.size and y.shape[:1] == (size,) else ()
+
+    if not declared and (shape := output_shape(1)) and shape == output_shape(len(example)):
+        return 0, shape
+    for size in [declared] if declared else _USUAL_BATCHES:
+        if shape := output_shape(size):
+            if not declared:
+                log.info("The %s's batch axis is declared free, but it takes only %d.", role, size)
+            return size, shape
+    raise CbedgeError(f"The {role} {faults[0]}.")
 
 
 def finite_outputs(network: Network, x: np.ndarray) -> np.ndarray:

@@ -55,7 +55,9 @@ def first_working(codebook: Codebook, name: str, attempt: Callable[[str], Result
             # A library user sees warnings alone, and should hear of a GPU that only lacks a build.
             level = logging.WARNING if isinstance(fault, NotBuiltError) else logging.INFO
             log.log(level, "Passing over %s: %s", candidate, fault)
-    if is_jetson():
+    if is_jetson() and on_cpu == "onnx":  # TensorRT cannot run every network
+        log.warning("This network runs on the Jetson's CPU. %s", faults[0])
+    elif is_jetson():
         raise BackendUnavailableError(
             f"No GPU back end works on this Jetson, and cpu runs only if you name it. {faults[0]}"
         )

@@ -121,8 +121,20 @@ def test_the_other_commands_take_it(cbedge, tmp_path):
     assert "imported (m.cbk)" in cbedge("bench", "rate", "test.npy", "m.cbk").stdout
     timed = cbedge("bench", "latency", "m.cbk", "test.npy", "--frame-rate", 0, "--json")
     assert json.loads(timed.stdout)["reference"]["wrong"] == 0
+    np.save("moving.npy", h[300:].reshape(2, 15, 2, 12, 4))
+    over_time = ["--track", "--axes", "sample,slot,rx,subcarrier,antenna"]
+    assert "imported (m.cbk)" in cbedge("bench", "rate", "moving.npy", "m.cbk", *over_time).stdout
+    cbedge("export", "m.cbk", "-o", "tables.mat")
     cbedge("export", "m.cbk", "-o", "encoder.onnx")
     assert Path("encoder.onnx").read_bytes() == ue.codebook.scheme.encoder_model.tobytes()
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_a_batch_axis_that_is_only_declared_free_is_taken_as_fixed(files, size):
+    nodes = ENCODER.replace("Flatten(planes)", "Reshape(planes, shape)")
+    onnx.save(model(ENDS, nodes, weight=WEIGHT, shape=np.array([size, 96])), files[0])
+    codebook = import_model(*files, H, input="channel", bits=24, range=(-1, 1))
+    assert codebook.scheme.encoder_network.batch == size
 
 
 def with_weights_in(location):

@@ -19,7 +19,7 @@ def cache(tmp_path_factory):
 
 @pytest.fixture
 def gpu(cache, monkeypatch):
-    # Imported here, since a board runs test_hardware.py with no ONNX Runtime.
+    # Imported here, since it loads Numba, which few tests need.
     from tests.gpu.emulation.machine import emulated_gpu
 
     monkeypatch.setattr(check, "CHECK_FRAMES", 2)

@@ -6,6 +6,7 @@ from cbedge.runtime.backends.gpu.device import open_gpu
 from cbedge.runtime.backends.gpu.prerequisites import find_nvcc, import_tensorrt
 from cbedge.runtime.errors import BackendUnavailableError
 from tests.backend_suite import BackendSuite, assert_matches_reference, assert_reports_match
+from tests.network_suite import NetworkSuite
 from tests.synthetic import multipath, synthetic_codebook, ue_frames
 
 
@@ -18,6 +19,11 @@ def gpu(backend):
         return open_gpu()
     except BackendUnavailableError as gap:
         pytest.skip(str(gap))
+
+
+@pytest.mark.parametrize("backend", ["tensorrt"])
+class TestNetworks(NetworkSuite):
+    pass
 
 
 class TestHardware(BackendSuite):

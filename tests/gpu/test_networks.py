@@ -40,7 +40,8 @@ def test_a_batch_is_one_run_of_the_engine(gpu, open_ue):
     assert gpu.calls.count("engine") == 1
 
 
-def test_an_operator_that_tensorrt_lacks_is_named_and_auto_goes_on(gpu):
+def test_an_operator_that_tensorrt_lacks_is_named_and_auto_goes_on(gpu, monkeypatch):
+    monkeypatch.setattr("cbedge.runtime.backends.is_jetson", lambda: True)
     nodes = ENCODER.replace("Flatten(planes)", "Flatten(planes) unused = Unique(flat)")
     with pytest.raises(CbedgeError, match=r"could not parse.*Unique.*backend onnx"):
         build_engine(with_encoder(nodes), "tensorrt")
