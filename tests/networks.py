@@ -62,6 +62,7 @@ def clustered_scheme(
         *_shared(subcarriers, antennas, bits, seed, values, input, layers, batch, **options),
         rng.normal(scale=0.1, size=values).astype(np.float32),
         axes.astype(np.float32),
+        axes.T.astype(np.float32),
         np.array(stages, np.int32),
         centroids.astype(np.float32),
     )

@@ -1,6 +1,7 @@
 """Fits a quantiser between two networks, as a design method fits its scheme."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from cbedge.codebooks.imported.quantiser import STAGE_BITS, quantisers
 from cbedge.codebooks.samples import Samples
 from cbedge.runtime.frames import FrameShape, at_unit_scale
 from cbedge.runtime.limits import MAX_SEARCH_BITS, check_range
-from cbedge.runtime.metrics import received_power
+from cbedge.runtime.metrics import outside, received_power
 from cbedge.runtime.schemes.imported import ClusteredScheme, ImportedScheme, UniformScheme
 from cbedge.runtime.schemes.model_inputs import ModelInput
 from cbedge.runtime.schemes.network import Network
@@ -19,6 +20,7 @@ from cbedge.runtime.support.progress import log
 MAX_LEARNED_LATENT = 4096
 _MOST_LATENTS = 40_000
 _TRIAL_SAMPLES = 300
+_PROBES = 4096  # runs of the decoder that measure what an error in the latent costs
 _KEPT_BYTES, _FEWEST_KEPT, _MOST_KEPT = 8 << 20, 32, 500
 
 
@@ -75,8 +77,11 @@ def _learned(
     latents = training.map(encode, "Encoding")
     held = 0 if bits <= MAX_SEARCH_BITS else min(_TRIAL_SAMPLES, len(training) // 10)
     fitted = latents[: len(latents) - held].reshape(-1, latents.shape[2])
+    decoder = Network(shared["decoder_model"].tobytes(), "decoder")
+    cost = partial(_error_cost, decoder, model_input, fitted, rng)
     schemes = {
-        name: ClusteredScheme(**shared, **tables) for name, tables in quantisers(fitted, bits, rng)
+        name: ClusteredScheme(**shared, **tables)
+        for name, tables in quantisers(fitted, bits, cost, rng)
     }
     record: dict[str, Any] = {}
     if held:
@@ -87,3 +92,19 @@ def _learned(
             record[name] = float(received_power(ideal.conj(), w).mean())
     best = max(schemes, key=lambda name: record.get(name, 0))
     return schemes[best], {"quantiser": best, **({"quantisers_tried": record} if held else {})}
+
+
+def _error_cost(
+    decoder: Network, model_input: ModelInput, latents: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """G, by which a small error e in a latent costs SGCS in proportion to e^T G e."""
+    count = latents.shape[1]
+    if 8 * count > _PROBES:
+        return np.eye(count)
+    steps, cost = 0.1 * latents.std(0) + 1e-6 * latents.std() + 1e-12, np.zeros((count, count))
+    for latent in rng.choice(latents, _PROBES // count):
+        moved = latent + np.vstack([np.zeros(count), np.diag(steps)])
+        w = model_input.beams(finite_outputs(decoder, moved))
+        turns = outside(w[:1], w[1:]).reshape(count, -1) / steps[:, None]
+        cost += (turns @ turns.conj().T).real
+    return cost

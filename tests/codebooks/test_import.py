@@ -78,9 +78,9 @@ def test_a_network_that_loses_nothing_gives_the_best_precoder(tmp_path, input):
     assert codebook.scores["sgcs"] > 0.9999
 
 
-@pytest.mark.parametrize("bits", [6, 24])
+@pytest.mark.parametrize("bits", [7, 14])
 def test_the_learned_quantiser_beats_the_uniform_one(tmp_path, bits):
-    pair = save_pair(tmp_path, model_inputs(H, "eigenvectors"), values=6)
+    pair = save_pair(tmp_path, model_inputs(H, "eigenvectors"), values=7)
     given = {"input": "eigenvectors", "bits": bits, "validation": TEST}
     learned, uniform = (import_model(*pair, H, range=r, **given) for r in (None, (-1, 1)))
     assert learned.scores["sgcs"] > uniform.scores["sgcs"]

@@ -24,7 +24,8 @@ class ClusteredScheme(ImportedScheme):
     kind = "imported_clustered"
 
     centre: np.ndarray  # float32 (feature,)
-    axes: np.ndarray  # float32 (feature, coordinate), orthonormal columns
+    axes: np.ndarray  # float32 (feature, coordinate)
+    inverse_axes: np.ndarray  # float32 (coordinate, feature): back to the latent
     stages: np.ndarray  # int32 (stage, 3): its bits, its first coordinate, and how many it has
     centroids: np.ndarray  # float32, flat: each stage's (2**bits, coordinate) in turn
 
@@ -32,6 +33,7 @@ class ClusteredScheme(ImportedScheme):
         super().__post_init__()
         self._check_table("centre", np.float32, (self.feature_count,))
         self._check_table("axes", np.float32, (self.feature_count, *self.axes.shape[-1:]))
+        self._check_table("inverse_axes", np.float32, self.axes.shape[::-1])
         self._check_table("stages", np.int32, (self.stages.size // 3, 3))
         widths, firsts, sizes = self.stages.T.astype(np.int64)
         fit = (widths >= 1) & (widths <= MAX_SEARCH_BITS) & (firsts >= 0) & (sizes >= 1)
@@ -68,14 +70,14 @@ class ClusteredScheme(ImportedScheme):
         coordinates = np.zeros((len(fields), self.axes.shape[1]), np.float32)
         for (span, table), chosen in zip(self.tables, fields.T, strict=True):
             coordinates[:, span] += table[chosen]
-        return self.centre + coordinates @ self.axes.T
+        return self.centre + coordinates @ self.inverse_axes
 
     def excess(self, features: np.ndarray, fields: np.ndarray) -> np.ndarray:
         runs, worst = np.arange(len(fields)), np.zeros(len(fields))
         for chosen, squares in self._walk(features, fields):
             distances = np.sqrt(squares.clip(0))
             worst = np.maximum(worst, distances[runs, chosen] - distances.min(1))
-        return worst / np.maximum(np.linalg.norm(features, axis=1), 1e-30)
+        return worst / np.maximum(np.linalg.norm(features @ self.axes, axis=1), 1e-30)
 
     def decoded_planes(self, fields: np.ndarray) -> np.ndarray:
         """With one search, each centroid is decoded only the first time that it is reported."""
