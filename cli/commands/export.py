@@ -14,6 +14,7 @@ def command(codebook: Path, output: Path, subcarriers: int | None) -> None:
 
     A .mat or .npz file has the compact tables from which a simulator works out a precoder. A .onnx
     file is the encoder, for trtexec or ONNX Runtime: it takes the front end's output, not a frame.
+    An imported codebook's tables hold its decoder as the bytes of an ONNX model.
     """
     from cbedge.export.writers import export_codebook
 
