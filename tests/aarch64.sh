@@ -34,5 +34,5 @@ arm_python() {
 }
 arm_python -c 'import numpy, platform; print(platform.machine(), numpy.__version__)'
 arm_python -m pytest -q -p no:cacheprovider tests/runtime/backends/cpu "$@"
-arm_python -m tests.in_step ue 2030 "$root/run.npz"
+arm_python -m tests.in_step ue 2050 "$root/run.npz" reference
 "$python" -m tests.in_step bs "$root/run.npz"
