@@ -4,4 +4,4 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 scripts/install.sh
-exec .venv/bin/python -m pytest -q "$@"
+OMP_NUM_THREADS=1 exec .venv/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal "$@"

@@ -196,7 +196,7 @@ def command(
         "refused_frames": refused,
         "unsent": transmitter.unsent if send else 0,
         "cut_bytes": cut_bytes,
-        "bits": bits or ue.bits,
+        "bits": int(loaded.scheme.report_widths(rank or 1, bits or ue.bits).sum()),
         "rx": rx,
         "rank_shares": summary.rank_shares,
         "mean_cqi": summary.mean_cqi,
@@ -208,7 +208,8 @@ def command(
         "validation_sgcs": loaded.scores.get("sgcs"),
         "validation_rx": loaded.design.get("ue_antennas", 1),
     }
-    text = json.dumps(figures, indent=2) if as_json else _describe(figures, options, ue.bits)
+    layer_bits = sum(loaded.scheme.field_widths)  # an imported codebook has more for more layers
+    text = json.dumps(figures, indent=2) if as_json else _describe(figures, options, layer_bits)
     click.echo(text, err=printing)
     if summary.fault:
         raise click.ClickException(summary.fault)
