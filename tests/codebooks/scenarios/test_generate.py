@@ -1,4 +1,6 @@
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,9 +145,18 @@ def test_bad_requests_are_named(cbedge, arguments, message):
     assert message in cbedge("generate", *arguments, "-o", "h.npy", fails=True).stderr
 
 
+def is_writing_in(folder, process):
+    """The file has no name yet, so only its descriptor shows it."""
+    with suppress(OSError):
+        return any(
+            fd.readlink().parent == folder for fd in Path(f"/proc/{process.pid}/fd").iterdir()
+        )
+    return False
+
+
 def test_sigterm_leaves_no_half_written_file(start_cbedge, tmp_path):
     process = start_cbedge("generate", "cost2100-indoor", "--subcarriers", 256, "-o", "h.npy")
-    while process.poll() is None and not any(tmp_path.iterdir()):
+    while process.poll() is None and not is_writing_in(tmp_path, process):
         time.sleep(0.01)
     process.terminate()
     assert process.wait() == 143
