@@ -12,7 +12,6 @@ from cbedge.runtime.frames import FrameShape
 from cbedge.runtime.link import messages
 from cbedge.runtime.link.frame_format import Frame, FrameFormat
 from cbedge.runtime.link.messages import END, END_MAGIC, FRAME
-from cbedge.runtime.link.rhythm import Rhythm
 from cbedge.runtime.link.sockets import UnixListener
 from cbedge.runtime.link.stopping import Stop
 from cbedge.runtime.report import Report
@@ -41,7 +40,7 @@ class FramedSocket(Closing):
         self._header = memoryview(bytearray(FRAME.size))
         self._form: FrameFormat | None = None
         self._heard = self._door_due = 0.0
-        self._alarm, self._rhythm = Alarm(), Rhythm()
+        self._alarm = Alarm()
         self.refused, self.rx = 0, 1
 
     def __iter__(self) -> Iterator[Frame]:
@@ -85,9 +84,7 @@ class FramedSocket(Closing):
 
     def _read(self, radio: socket.socket) -> Frame | None:
         """None if the radio has left or given way between frames."""
-        self._rhythm.await_next(radio)
         filled = messages.receive(radio, self._header, self._awaits_header)
-        self._rhythm.beat()
         if not filled:
             return None
         if filled < FRAME.size:
