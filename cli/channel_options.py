@@ -1,15 +1,15 @@
 """The options that say how to read a channel file, shared by every command that reads one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from cbedge.cli.option_groups import Command, with_options
+
 if TYPE_CHECKING:
     from cbedge.runtime.channels import Channels
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _OPTIONS = [
     click.option(
@@ -58,9 +58,7 @@ subcarriers_option = click.option(
 
 def reading_options(command: Command) -> Command:
     """Add the options. The command takes them as `**reading` and passes that to `open_files`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, _OPTIONS)
 
 
 def open_files(

@@ -2,17 +2,16 @@
 
 import os
 import sys
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from cbedge.cli.option_groups import Command, with_options
+
 if TYPE_CHECKING:
     from cbedge.runtime.link.frame_format import FrameFormat
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 STREAM_OPTIONS = ("rx", "dtype", "stride", "first_bin")
 _OPTIONS = [
@@ -45,9 +44,7 @@ key_option = click.option(
 
 
 def live_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, _OPTIONS)
 
 
 def refuse_unused(given: dict[str, Any], why: str) -> None:

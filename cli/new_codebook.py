@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cbedge.cli.channel_options import Command
 from cbedge.cli.figures import show
+from cbedge.cli.option_groups import Command, with_options
 
 if TYPE_CHECKING:
     from cbedge.runtime import Codebook
@@ -34,9 +34,7 @@ _OPTIONS = [
 
 
 def codebook_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, _OPTIONS)
 
 
 def check_new_codebook(output: Path, *inputs: Path) -> None:

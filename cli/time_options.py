@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cbedge.cli.channel_options import Command
+from cbedge.cli.option_groups import Command, with_options
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,9 +34,7 @@ _OPTIONS = [
 
 
 def time_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, _OPTIONS)
 
 
 def timing_of(options: dict[str, Any]) -> "Timing":
